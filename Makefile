@@ -1,0 +1,66 @@
+# Every target first sets up .venv, and can be run again.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+
+# CuPy for the CUDA version of the NVIDIA driver, if there is one.
+CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA [A-Za-z ]*Version: *\([0-9]*\).*/\1/p')
+GPU_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda13))
+COMMA := ,
+RUN_EXTRAS := mpich$(if $(GPU_EXTRA),$(COMMA)$(GPU_EXTRA))
+TEST_EXTRAS := $(RUN_EXTRAS),test$(if $(GPU_EXTRA),,$(COMMA)nvrtc)
+
+# A strict editable install links each file, so it is made again when a folder gains or loses one.
+PACKAGES := setup.cfg pyproject.toml $(shell find hpcsim apps -type d ! -name __pycache__)
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check \
+	--config-settings editable_mode=strict --editable
+
+# Tests start more ranks than a small machine has cores.
+MPI_TEST = MPIR_CVAR_ENABLE_HEAVY_YIELD=1 $(BIN)/mpirun -n $$ranks \
+	$(BIN)/python -m mpi4py -m pytest -q -x -p no:cacheprovider --with-mpi -m mpi
+
+.PHONY: demo test test-long lint test-wheel benchmark clean
+
+demo: .venv/installed
+	$(BIN)/mpirun -n 2 $(BIN)/python -m hpcsim run niederer --output results/demo --overwrite
+
+test: .venv/installed-for-tests
+	$(BIN)/python -m pytest -q -m "not long and not mpi"
+	for ranks in 1 2 3 4; do $(MPI_TEST) || exit; done
+
+test-long: .venv/installed-for-tests
+	$(BIN)/python -m pytest -q -m long
+	for ranks in 7 8; do $(MPI_TEST) || exit; done
+
+lint: .venv/installed-for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The built wheel, in an environment of its own, outside the checkout.
+test-wheel: .venv/installed-for-tests
+	set -e; work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; \
+	$(BIN)/python -m build --outdir "$$work" . > "$$work/build.log" || { cat "$$work/build.log"; exit 1; }; \
+	cd "$$work"; $(BIN)/python -m venv env; \
+	env/bin/pip install --quiet --disable-pip-version-check "$$(echo hpcsim-*.whl)[$(RUN_EXTRAS)]"; \
+	env/bin/mpirun -n 2 env/bin/python -m hpcsim run niederer; \
+	env/bin/hpcsim run diffusion; \
+	env/bin/python -c 'import json; times = json.load(open("results/niederer/summary.json"))["results"]["activation_ms"]; assert 54 < times["P8"] < 55, times'
+
+benchmark: .venv/installed
+	$(BIN)/python benchmarks/run.py
+
+clean:
+	rm -rf .venv build dist *.egg-info
+
+.venv/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("hpcsim needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/installed: .venv/pyvenv.cfg $(PACKAGES)
+	$(INSTALL) '.[$(RUN_EXTRAS)]'
+	touch $@
+
+.venv/installed-for-tests: .venv/pyvenv.cfg $(PACKAGES)
+	$(INSTALL) '.[$(TEST_EXTRAS)]'
+	touch $@ .venv/installed

@@ -1,0 +1,1 @@
+"""Cell models: from a Myokit model to a step in the kernel language."""

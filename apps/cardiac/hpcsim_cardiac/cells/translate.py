@@ -1,0 +1,114 @@
+"""Turn a Myokit model into one step of a cell, in the kernel language.
+
+A gate x, with dx/dt = (x∞ - x) / τ, takes the step of Rush and Larsen (1978), which is exact while
+x∞ and τ stand still. Every other state takes a forward Euler step.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import hpcsim
+from hpcsim_cardiac.cells.library import CELLS
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A cell model. Its states, all but the potential, are stored as distances from `origins`.
+
+    A slow state changes by less in a step than single precision resolves at its full value, and
+    would stall. Its distance from where it dwells is small, and so is finely resolved.
+    """
+
+    source: str
+    names: tuple[str, ...]
+    origins: tuple[float, ...]
+    initial: tuple[float, ...]
+    """As stored."""
+    rest_mV: float
+
+    @functools.cached_property
+    def step(self) -> Callable[..., Any]:
+        """(V in mV, states, inward stimulus in A/F, dt in ms) -> (dV/dt, the states dt later)."""
+        return hpcsim.function_from_source(self.source, {"math": math})
+
+
+@functools.cache
+def built_in_cell(name: str) -> Cell:
+    return translate(CELLS[name].model())
+
+
+def translate(model: Any) -> Cell:
+    """`model` is in ms, mV and A/F, with the labels membrane_potential and stimulus_current."""
+    import myokit
+
+    voltage, stimulus = model.label("membrane_potential"), model.label("stimulus_current")
+    states = [state for state in model.states() if state is not voltage]
+    # Numbered, so that nothing of a model's own text reaches the source.
+    numbers = {variable: number for number, variable in enumerate(model.variables(deep=True))}
+
+    def name(lhs: Any) -> str:
+        return f"{'rate' if isinstance(lhs, myokit.Derivative) else 'x'}{numbers[lhs.var()]}"
+
+    write = _writer(name)
+    gates = {state: _gate(state) for state in states}
+    origins = [_origin(state, gates[state] is not None) for state in states]
+    lines = [f"{name(myokit.Name(voltage))} = V", f"{name(stimulus.lhs())} = -stimulus"]
+    lines += [
+        f"{name(myokit.Name(s))} = states[{i}] + {origins[i]!r}" for i, s in enumerate(states)
+    ]
+    for equations in model.solvable_order().values():
+        lines += [
+            f"{name(e.lhs)} = {write(e.rhs)}" for e in equations if e.lhs.var() is not stimulus
+        ]
+    for i, state in enumerate(states):
+        change = f"dt * {name(state.lhs())}"
+        if gate := gates[state]:
+            steady, tau = map(write, gate)
+            change = f"(states[{i}] + ({origins[i]!r} - ({steady}))) * math.expm1(-dt / ({tau}))"
+        lines.append(f"new{i} = states[{i}] + {change}")
+    lines.append(
+        f"return {name(voltage.lhs())}, ({''.join(f'new{i}, ' for i in range(len(states)))})"
+    )
+    return Cell(
+        source="def step(V, states, stimulus, dt):\n" + "".join(f"    {line}\n" for line in lines),
+        names=tuple(state.name() for state in states),
+        origins=tuple(origins),
+        initial=tuple(s.initial_value(as_float=True) - o for s, o in zip(states, origins)),
+        rest_mV=voltage.initial_value(as_float=True),
+    )
+
+
+def _gate(state: Any) -> tuple[Any, Any] | None:
+    """x∞ and τ, if the state is written as a gate. They may depend on any other state."""
+    import myokit
+
+    own, rate = myokit.Name(state), state.rhs()
+    if isinstance(rate, myokit.Divide) and isinstance(rate[0], myokit.Minus) and rate[0][1] == own:
+        parts = rate[0][0], rate[1]
+        if not any(part.clone(expand=True).depends_on(own) for part in parts):
+            return parts
+    return None
+
+
+def _origin(state: Any, is_gate: bool) -> float:
+    initial = state.initial_value(as_float=True)
+    return float(initial > 0.5) if is_gate else initial
+
+
+def _writer(name: Callable[[Any], str]) -> Callable[[Any], str]:
+    import myokit
+    from myokit.formats.python import PythonExpressionWriter
+
+    class Writer(PythonExpressionWriter):  # type: ignore[misc]
+        def _ex_minus(self, e: Any) -> str:
+            """exp(x) - 1 would lose all its digits near x = 0."""
+            if isinstance(e[0], myokit.Exp) and e[1].is_literal() and e[1].eval() == 1:
+                return f"math.expm1({self.ex(e[0][0])})"
+            return super()._ex_minus(e)
+
+    writer = Writer()
+    writer.set_lhs_function(name)
+    return writer.ex

@@ -1,0 +1,1 @@
+"""The job `cardiac.tissue`: the monodomain equation on a box."""

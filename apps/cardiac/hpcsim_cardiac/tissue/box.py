@@ -1,0 +1,118 @@
+"""A box of tissue as nodes: their number and spacing, and where points and boxes fall on them."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import hpcsim
+from hpcsim_cardiac.tissue.settings import Geometry
+
+_MOST_INTERVALS = 10**12
+
+
+def snapped(number: float) -> float:
+    """The whole number that a quotient such as 0.3 / 0.1 is meant to be, if it is that near one."""
+    whole = round(number)
+    return whole if math.isclose(number, whole, rel_tol=1e-13, abs_tol=1e-9) else number
+
+
+@dataclass(frozen=True)
+class Cover:
+    """How much of each cell an interval covers, where cell i spans i to i + 1."""
+
+    first: int
+    last: int
+    first_share: float
+    last_share: float
+    """1 if there is one cell only: a cell's share is the product of those that apply to it."""
+
+    @staticmethod
+    def of(start: float, stop: float) -> "Cover":
+        start, stop = snapped(start), snapped(stop)
+        first = math.floor(start)
+        last = max(first, math.ceil(stop) - 1)
+        return Cover(first, last, min(first + 1, stop) - start, stop - last if last > first else 1)
+
+    def share(self, cell: int) -> float:
+        shares = {self.last: self.last_share, self.first: self.first_share}
+        return shares.get(cell, float(self.first < cell < self.last))
+
+
+@dataclass(frozen=True)
+class Box:
+    """Entries are for x, y and z. The grid's axes run the other way, so that x is contiguous."""
+
+    size_mm: tuple[float, ...]
+    nodes: tuple[int, ...]
+
+    @staticmethod
+    def of(geometry: Geometry) -> "Box":
+        size, spacing = geometry.size_mm, geometry.spacing_mm
+        if spacing > min(size) * (1 + 1e-9):
+            raise hpcsim.InputError(
+                f"geometry.spacing_mm is {spacing:g}, more than the {min(size):g} mm of the "
+                "shortest side: is it in mm? (For a sheet or a cable, give fewer sides.)"
+            )
+        if max(size) / spacing > _MOST_INTERVALS:
+            raise hpcsim.InputError("geometry: no memory holds so many nodes. Are both keys in mm?")
+        return Box(tuple(size), tuple(math.ceil(snapped(side / spacing)) + 1 for side in size))
+
+    @property
+    def spacing_mm(self) -> tuple[float, ...]:
+        return tuple(side / (nodes - 1) for side, nodes in zip(self.size_mm, self.nodes))
+
+    def grid(self, context: hpcsim.Context) -> hpcsim.Grid:
+        return hpcsim.Grid(
+            self.nodes[::-1],
+            boundaries=hpcsim.ZeroFlux(on_point=True),
+            spacing=self.spacing_mm[::-1],
+            axes="xyz"[: len(self.nodes)][::-1],
+            context=context,
+        )
+
+    def covers(self, key: str, corners: Sequence[Sequence[float]]) -> list[Cover]:
+        """For each of the grid's axes. A node's cell reaches halfway to its neighbours."""
+        for corner in corners:
+            self._check_dimensions(key, corner)
+        covers = []
+        for axis, ends, side, h in zip("xyz", zip(*corners), self.size_mm, self.spacing_mm):
+            low, high = max(min(ends), 0), min(max(ends), side)
+            if high - low <= 1e-9 * h:
+                flat = ends[0] == ends[1] and 0 <= low <= high
+                why = f"it has no thickness along {axis}" if flat else self._extent()
+                raise hpcsim.InputError(f"{key} covers no tissue: {why}")
+            # A node on a face has only half a cell. Covering that half is covering the node.
+            start, stop = (x / h + 0.5 for x in (low, high))
+            last = side / h
+            start, stop = (
+                2 * x - 1 if x < 1 else 2 * x - last if x > last else x for x in (start, stop)
+            )
+            covers.append(Cover.of(start, stop))
+        return covers[::-1]
+
+    def neighbours(self, key: str, point_mm: Sequence[float]) -> dict[tuple[int, ...], float]:
+        """The grid's points around a place, with their weights in linear interpolation."""
+        self._check_dimensions(key, point_mm)
+        along_axes = []
+        for x, side, h in zip(point_mm, self.size_mm, self.spacing_mm):
+            if not -1e-9 * h <= x <= side + 1e-9 * h:
+                raise hpcsim.InputError(
+                    f"{key} = {point_mm} is outside the tissue: {self._extent()}"
+                )
+            below, rest = divmod(snapped(x / h), 1)
+            along_axes.append([(int(below) + up, w) for up, w in enumerate((1 - rest, rest)) if w])
+        return {
+            tuple(node for node, _ in corner): math.prod(weight for _, weight in corner)
+            for corner in itertools.product(*along_axes[::-1])
+        }
+
+    def _check_dimensions(self, key: str, point: Sequence[float]) -> None:
+        if len(point) != len(self.nodes):
+            raise hpcsim.InputError(
+                f"{key} has {len(point)} coordinates, but geometry.size_mm has {len(self.nodes)}"
+            )
+
+    def _extent(self) -> str:
+        spans = (f"{axis} from 0 to {side:g}" for axis, side in zip("xyz", self.size_mm))
+        return f"the tissue spans {', '.join(spans)} mm"

@@ -1,0 +1,110 @@
+"""Put the job `cardiac.tissue` together."""
+
+import math
+from typing import Any
+
+import hpcsim
+from hpcsim_cardiac.cells.translate import built_in_cell
+from hpcsim_cardiac.cells.upstroke import default_threshold_mV
+from hpcsim_cardiac.measures.activation import ActivationMap
+from hpcsim_cardiac.measures.picture import draw
+from hpcsim_cardiac.measures.probes import Probes
+from hpcsim_cardiac.tissue.monodomain import NEVER, monodomain_kernel
+from hpcsim_cardiac.tissue.problem import pose
+from hpcsim_cardiac.tissue.settings import TissueSettings
+from hpcsim_cardiac.tissue.stimuli import Stimuli
+
+MAP, TRACES, PICTURE = "activation.vtkhdf", "traces.csv", "activation.png"
+
+
+def estimate(settings: TissueSettings) -> hpcsim.Estimate:
+    problem = pose(settings)
+    box, probed = problem.box, sum(map(len, problem.probes.values()))
+    spacings = " x ".join(f"{h:.6g}" for h in box.spacing_mm)
+    return hpcsim.Estimate(
+        shape=box.nodes[::-1],
+        # Two potentials and two activation times, beside the cell's states.
+        reals_per_point=4 + len(built_in_cell(settings.tissue.cell).names),
+        steps=problem.steps,
+        thinnest_block=2,
+        other_reals={
+            "the probes' traces (see output.trace_every_ms)": 6 * probed * problem.samples
+        },
+        notes={
+            "nodes": f"{' x '.join(map(str, box.nodes))}, {spacings} mm apart",
+            "step": f"{problem.step_ms:g} ms; stable up to {problem.stable_step_ms:g} ms",
+        },
+    )
+
+
+def setup(settings: TissueSettings, context: hpcsim.Context) -> hpcsim.Simulation:
+    problem = pose(settings)
+    # One rank reads the model: Myokit writes its own settings when it is first imported.
+    cell = context.once(built_in_cell, settings.tissue.cell)
+    threshold = settings.output.activation_threshold_mV
+    if threshold is None:
+        threshold = default_threshold_mV(cell, context)
+
+    grid = problem.box.grid(context)
+    V, spare = grid.field(cell.rest_mV), grid.field()
+    states = grid.field(cell.initial, components=len(cell.names))
+    first, last = grid.field(NEVER), grid.field(NEVER)
+    clock = hpcsim.Counter(context=context)
+    stimuli = Stimuli(problem.trains, len(grid.shape), context)
+    probes = Probes(problem, cell, V, states, last, clock)
+    monodomain = monodomain_kernel(cell, len(grid.shape))
+    numbers = (problem.coupling_per_ms[::-1], problem.step_ms, threshold, clock)
+    tables = (stimuli.count, stimuli.ends, stimuli.shares, stimuli.currents)
+
+    @hpcsim.record
+    def step() -> None:
+        monodomain(spare, V, states, first, last, *numbers, *tables)
+        hpcsim.swap(V, spare)
+        clock.advance()
+        probes.sample()
+
+    def advance(steps: int) -> None:
+        end = clock.value + steps
+        while clock.value < end:
+            step.repeat(int(min(stimuli.switch(clock.value), end)) - clock.value)
+
+    def results(output: hpcsim.Output) -> dict[str, Any]:
+        activation = ActivationMap(first, scratch=spare)
+        output.write_fields(MAP, {"activation_ms": activation.times_ms})
+        section, readings = activation.section(), probes.read(threshold)
+        if section is None or readings is None:
+            return {}
+        traces = {f"V_{name}_mV": trace for name, trace in readings.traces_mV.items()}
+        output.write_table(TRACES, {"time_ms": readings.times_ms, **traces})
+        draw(output, PICTURE, problem.box.size_mm, section, readings)
+        return {
+            "activation_ms": {
+                name: next(iter(ms), None) for name, ms in readings.activations_ms.items()
+            },
+            "activations_ms": readings.activations_ms,
+            "activation_threshold_mV": threshold,
+            "activated_fraction": activation.activated / math.prod(grid.shape),
+            "last_activation_ms": activation.latest_ms,
+            "nodes": math.prod(grid.shape),
+            "shape": problem.box.nodes,
+            "spacing_mm": problem.box.spacing_mm,
+            "steps": problem.steps,
+            "step_ms": problem.step_ms,
+            "final_states": readings.final_states,
+        }
+
+    probes.sample()
+    return hpcsim.Simulation(
+        state={"V": V, "states": states, "first_activation_ms": first, "last_activation_ms": last},
+        clock=clock,
+        advance=advance,
+        results=results,
+        steps=[step],
+        time_step=problem.step_ms,
+        time_unit="ms",
+        length_unit="mm",
+        component_names={"states": cell.names},
+    )
+
+
+tissue = hpcsim.Job(TissueSettings, estimate, setup, files=[MAP, TRACES, PICTURE])

@@ -1,0 +1,6 @@
+"""`python -m hpcsim`."""
+
+from hpcsim.cli.main import main
+
+if __name__ == "__main__":
+    main()

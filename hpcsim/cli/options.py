@@ -1,0 +1,46 @@
+"""The options that several commands share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from hpcsim.errors import InputError
+from hpcsim.jobs.case import parse_value
+from hpcsim.parallel.context import DEVICES, PRECISIONS
+
+
+def _changes(
+    ctx: click.Context, option: click.Parameter, texts: Sequence[str]
+) -> list[tuple[str, Any]]:
+    for text in texts:
+        if "=" not in text:
+            raise InputError(f"--set takes KEY=VALUE, such as time.end_ms=100, not {text}")
+    return [(key, parse_value(value)) for key, value in (text.split("=", 1) for text in texts)]
+
+
+CASE = click.Argument(["case"])
+SET = click.Option(
+    ["--set", "changes"],
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_changes,
+    help="Change a setting to a TOML value, as in --set time.end_ms=100. May be repeated.",
+)
+DEVICE = click.Option(
+    ["--device"],
+    type=click.Choice(DEVICES),
+    default="auto",
+    help="auto takes the GPU if every rank has one.",
+)
+PRECISION = click.Option(
+    ["--precision"], type=click.Choice(list(PRECISIONS)), default="single", show_default=True
+)
+OUTPUT = click.Option(
+    ["--output"], metavar="DIR", help="The folder for the results. Default: results/NAME."
+)
+OVERWRITE = click.Option(
+    ["--overwrite"], is_flag=True, help="Replace an earlier run's files in that folder."
+)
+
+RUNNING: list[click.Parameter] = [SET, OUTPUT, OVERWRITE, DEVICE, PRECISION]

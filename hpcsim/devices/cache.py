@@ -1,0 +1,52 @@
+"""Compiled code on disk, shared safely by ranks and runs.
+
+The key holds the whole generated source, so an edit to a kernel or to anything that it calls
+misses. Entries appear by rename and carry a checksum, so a torn or damaged one is built again.
+"""
+
+import fcntl
+import hashlib
+import os
+import uuid
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import platformdirs
+
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("HPCSIM_CACHE_DIR") or platformdirs.user_cache_dir("hpcsim"))
+
+
+def cached(source: str, compiler: str, build: Callable[[], bytes]) -> bytes:
+    """What `build` makes of `source`. `compiler` names all else that the result depends on."""
+    entry = cache_folder() / hashlib.sha256(f"{compiler}\n{source}".encode()).hexdigest()
+    if code := _read(entry):
+        return code
+    with ExitStack() as held:
+        # The lock only saves work: one process compiles while the others wait for its result.
+        # Where the folder is read-only or the file system has no locks, each compiles for itself.
+        with suppress(OSError):
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            fcntl.flock(held.enter_context(entry.with_suffix(".lock").open("w")), fcntl.LOCK_EX)
+        if code := _read(entry):
+            return code
+        code = build()
+        with suppress(OSError):
+            draft = entry.with_suffix(f".{uuid.uuid4().hex}")
+            draft.write_bytes(hashlib.sha256(code).digest() + code)
+            draft.replace(entry)
+            entry.with_suffix(".lock").unlink()
+        return code
+
+
+def _read(entry: Path) -> bytes | None:
+    try:
+        stored = entry.read_bytes()
+    except OSError:
+        return None
+    checksum, code = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+    return code if hashlib.sha256(code).digest() == checksum else None

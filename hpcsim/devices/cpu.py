@@ -1,0 +1,61 @@
+"""The CPU: NumPy arrays, and vector code on OpenMP threads. Every launch runs at once."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from hpcsim.devices import limits, llvm, openmp
+from hpcsim.devices.device import Array, Device, Function, HostArray
+
+
+class Cpu(Device):
+    xp = np
+    asynchronous = False
+    identity = "host"
+
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+        self.target = llvm.host_target()
+        self.name = f"{llvm.processor()}, {8 * self.target.vector_bytes}-bit vectors"
+
+    def load(self, source: str) -> Function:
+        run = openmp.on_team(llvm.function_address(source), self.threads)
+        return lambda arguments, units, _: run(arguments, units > 1)
+
+    def address(self, array: Array) -> int:
+        return array.__array_interface__["data"][0]
+
+    def free_bytes(self) -> int:
+        return limits.free_memory()
+
+    def to_host(self, array: Array) -> HostArray:
+        return np.array(array, order="C")
+
+    def synchronize(self) -> None:
+        pass
+
+    def when_done(self, check: Callable[[], None]) -> None:
+        check()
+
+    def staging(self, array: Array) -> HostArray:
+        return array
+
+    def stage_out(self, array: Array, staging: HostArray) -> None:
+        pass
+
+    def stage_in(self, array: Array, staging: HostArray) -> None:
+        pass
+
+    def fork(self) -> None:
+        pass
+
+    def side_stream(self) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    def wait_for_side_stream(self) -> None:
+        pass
+
+    def join(self) -> None:
+        pass

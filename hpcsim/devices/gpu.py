@@ -1,0 +1,91 @@
+"""An NVIDIA GPU: CuPy arrays, streams and CUDA graphs. The main stream is CuPy's current one."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import cupy
+import numpy as np
+
+from hpcsim.devices.device import Array, Device, Function, HostArray, Target
+from hpcsim.devices.nvrtc import compile_cuda
+
+
+class Gpu(Device):
+    xp = cupy
+    asynchronous = True
+    target = Target("gpu")
+
+    def __init__(self, number: int) -> None:
+        self._device = cupy.cuda.Device(number)
+        self._device.use()
+        properties = cupy.cuda.runtime.getDeviceProperties(number)
+        self.name = properties["name"].decode()
+        self.identity = self._device.pci_bus_id
+        self._side = cupy.cuda.Stream(non_blocking=True, priority=-1)
+        self._event = cupy.cuda.Event(disable_timing=True)
+        self._checks: dict[Callable[[], None], None] = {}
+
+    def load(self, source: str) -> Function:
+        module = cupy.cuda.function.Module()
+        module.load(compile_cuda(source, self._device.compute_capability))
+        kernel = module.get_function("kernel")
+
+        def launch(arguments: bytes, units: int, threads: int) -> None:
+            # CuPy passes a NumPy array of one item by value.
+            kernel((units,), (threads,), (np.frombuffer(arguments, f"V{len(arguments)}"),))
+
+        return launch
+
+    def address(self, array: Array) -> int:
+        return array.data.ptr
+
+    def free_bytes(self) -> int:
+        return self._device.mem_info[0] + cupy.get_default_memory_pool().free_bytes()
+
+    def to_host(self, array: Array) -> HostArray:
+        self.synchronize()
+        return array.get()
+
+    def synchronize(self) -> None:
+        cupy.cuda.get_current_stream().synchronize()
+        checks, self._checks = self._checks, {}
+        for check in checks:
+            check()
+
+    def when_done(self, check: Callable[[], None]) -> None:
+        self._checks[check] = None
+
+    def staging(self, array: Array) -> HostArray:
+        memory = cupy.cuda.alloc_pinned_memory(max(1, array.nbytes))
+        return np.frombuffer(memory, array.dtype, array.size)
+
+    def stage_out(self, array: Array, staging: HostArray) -> None:
+        array.data.copy_to_host_async(staging.ctypes.data, array.nbytes)
+
+    def stage_in(self, array: Array, staging: HostArray) -> None:
+        array.data.copy_from_host_async(staging.ctypes.data, array.nbytes)
+
+    def fork(self) -> None:
+        self._side.wait_event(cupy.cuda.get_current_stream().record(self._event))
+
+    def side_stream(self) -> AbstractContextManager[Any]:
+        return self._side
+
+    def wait_for_side_stream(self) -> None:
+        self._side.synchronize()
+
+    def join(self) -> None:
+        cupy.cuda.get_current_stream().wait_event(self._side.record(self._event))
+
+    def capture(self, launches: Callable[[], None]) -> Callable[[], None]:
+        # The default stream cannot be captured. Relaxed mode lets Python's collector free memory
+        # meanwhile.
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture(cupy.cuda.runtime.streamCaptureModeRelaxed)
+            try:
+                launches()
+            finally:
+                graph = stream.end_capture()
+        graph.upload()
+        return graph.launch

@@ -1,0 +1,59 @@
+"""LLVM IR to machine code for this processor, through llvmlite."""
+
+import functools
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from hpcsim.devices.cache import cached
+from hpcsim.devices.device import Target
+
+
+def processor() -> str:
+    return llvm.get_host_cpu_name()
+
+
+def host_target() -> Target:
+    features = llvm.get_host_cpu_features()
+    avx512 = bool(features.get("avx512f"))
+    # On 16-byte units (SSE, NEON), two registers a vector keep the pipelines full.
+    return Target("cpu", vector_bytes=64 if avx512 else 32, avx512=avx512)
+
+
+@functools.cache
+def function_address(source: str) -> int:
+    """Where the function `kernel` of `source` can be called, for as long as the process lives."""
+    compiler = f"llvmlite {llvmlite.__version__} {llvm.get_process_triple()} {_host()}"
+    code = cached(source, compiler, lambda: _compile(source))
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    address = engine.get_function_address("kernel")
+    engine.detach()  # The code lives in the engine, which must therefore never be freed.
+    return address
+
+
+def _host() -> tuple[str, str]:
+    return processor(), llvm.get_host_cpu_features().flatten()
+
+
+def _machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    cpu, features = _host()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(cpu=cpu, features=features, opt=3, reloc="pic", jit=True)
+
+
+def _compile(source: str) -> bytes:
+    machine = _machine()
+    module = llvm.parse_assembly(source)
+    module.triple = machine.triple
+    module.data_layout = str(machine.target_data)
+    module.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_unrolling = False
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+    return machine.emit_object(module)

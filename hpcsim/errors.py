@@ -1,0 +1,21 @@
+"""The errors that hpcsim explains in words. Any other exception keeps its traceback."""
+
+
+class Error(Exception):
+    """A failure with a known cause. The command prints the message and exits with `status`."""
+
+    status = 1
+
+
+class InputError(Error, ValueError):
+    """A case, an argument or a launch that cannot work."""
+
+    status = 2
+
+
+class KernelError(InputError):
+    """A kernel that is outside the language, or that cannot run on its arguments."""
+
+
+class NotFiniteError(Error, ArithmeticError):
+    """A run's state became NaN or infinite."""

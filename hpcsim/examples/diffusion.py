@@ -1,0 +1,91 @@
+"""The solver of the example diffusion: a whole job in one file, to copy for your own.
+
+It solves du/dt = D ∇²u in a cube whose faces are held at zero. It starts from the slowest mode,
+whose decay is known, and reports its own error.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+
+import hpcsim
+
+
+class Diffusion(hpcsim.Settings):
+    """Heat conduction in a cube."""
+
+    points: PositiveInt = 96
+    """Along each axis, between the faces."""
+    side_m: PositiveFloat = 0.1
+    diffusivity_m2_per_s: PositiveFloat = 1.1e-4
+    end_s: PositiveFloat = 2
+
+    @property
+    def spacing_m(self) -> float:
+        return self.side_m / (self.points + 1)
+
+    @property
+    def steps(self) -> int:
+        """Enough to keep D dt / h² at 1/8. Forward Euler is stable up to 1/6."""
+        return math.ceil(8 * self.diffusivity_m2_per_s * self.end_s / self.spacing_m**2)
+
+
+@hpcsim.stencil
+def diffuse(new: Any, old: Any, rate: float) -> None:
+    neighbours = (
+        old[-1, 0, 0] + old[1, 0, 0] + old[0, -1, 0] + old[0, 1, 0] + old[0, 0, -1] + old[0, 0, 1]
+    )
+    new[0, 0, 0] = old[0, 0, 0] + rate * (neighbours - 6 * old[0, 0, 0])
+
+
+@hpcsim.stencil
+def measure(u: Any, exact: Any, total: hpcsim.Sum, worst: hpcsim.Max) -> None:
+    total.add(u[0, 0, 0])
+    worst.add(abs(u[0, 0, 0] - exact[0, 0, 0]))
+
+
+def estimate(settings: Diffusion) -> hpcsim.Estimate:
+    return hpcsim.Estimate(shape=(settings.points,) * 3, reals_per_point=2, steps=settings.steps)
+
+
+def setup(settings: Diffusion, context: hpcsim.Context) -> hpcsim.Simulation:
+    h, dt = settings.spacing_m, settings.end_s / settings.steps
+    k = math.pi / settings.side_m
+
+    def mode(x: Any, y: Any, z: Any) -> Any:
+        return np.sin(k * x) * np.sin(k * y) * np.sin(k * z)
+
+    # The faces lie one spacing outside the first and the last point.
+    grid = hpcsim.Grid((settings.points,) * 3, boundaries=hpcsim.Fixed(0), spacing=h, origin=h)
+    u, spare = grid.field(mode), grid.field()
+    clock = hpcsim.Counter()
+
+    @hpcsim.record
+    def step() -> None:
+        diffuse(spare, u, settings.diffusivity_m2_per_s * dt / h**2)
+        hpcsim.swap(u, spare)
+        clock.advance()
+
+    def results(output: hpcsim.Output) -> dict[str, float]:
+        decay = math.exp(-3 * k**2 * settings.diffusivity_m2_per_s * settings.end_s)
+        spare.fill(lambda x, y, z: decay * mode(x, y, z))
+        total, worst = hpcsim.Sum(), hpcsim.Max()
+        measure(u, spare, total, worst)
+        output.write_fields("temperature.vtkhdf", {"temperature": u})
+        return {"mean": total.value * (h / settings.side_m) ** 3, "largest_error": worst.value}
+
+    return hpcsim.Simulation(
+        state={"temperature": u},
+        clock=clock,
+        advance=step.repeat,
+        results=results,
+        steps=[step],
+        time_step=dt,
+        time_unit="s",
+        length_unit="m",
+    )
+
+
+diffusion = hpcsim.Job(Diffusion, estimate, setup, files=["temperature.vtkhdf"])

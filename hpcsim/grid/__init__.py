@@ -1,0 +1,1 @@
+"""Box grids, split over the ranks, and their boundaries."""

@@ -1,0 +1,1 @@
+"""Jobs: their definition, discovery, case files, and the loop that runs them."""

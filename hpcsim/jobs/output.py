@@ -1,0 +1,91 @@
+"""How a job writes its files."""
+
+import csv
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+from hpcsim.errors import Error
+from hpcsim.grid.grid import Grid
+from hpcsim.parallel.context import Context
+from hpcsim.parallel.field import Field
+from hpcsim.storage.folder import RunFolder
+from hpcsim.storage.vtkhdf import Image, write_image
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+T = TypeVar("T")
+
+
+class Output:
+    """`write_fields` is collective. The others are for rank 0, which has what `gather` gave."""
+
+    def __init__(
+        self, path: Path, names: Sequence[str], folder: RunFolder | None, context: Context
+    ) -> None:
+        self._path, self._names, self._folder, self._context = path, names, folder, context
+
+    def path(self, name: str) -> Path:
+        """Where to write one of the job's `files`."""
+        if name not in self._names:
+            raise Error(
+                f"the job writes {name}, which is not among its files: add it to Job(files=...)"
+            )
+        if self._folder:
+            self._folder.claim(name)
+        return self._path / name
+
+    def write_fields(self, name: str, fields: Mapping[str, Field]) -> None:
+        """Fields of one grid, as a VTKHDF image. `name` should end in .vtkhdf."""
+        grids = {field.layout for field in fields.values()}
+        if len(grids) != 1 or not isinstance(grid := grids.pop(), Grid):
+            raise Error(f"{name}: write_fields takes one or more fields of the same grid")
+        absent = 3 - len(grid.shape)
+        order = [grid.axes.index(axis) for axis in "zyx"[absent:]]
+
+        def zyx(values: Sequence[T], filler: T) -> tuple[T, ...]:
+            return (filler,) * absent + tuple(values[axis] for axis in order)
+
+        starts = [each.start for each in grid.block]
+        image = Image(
+            zyx(grid.shape, 1), zyx(grid.spacing, 1.0), zyx(grid.origin, 0.0), zyx(starts, 0)
+        )
+        blocks = {
+            key: field.local.transpose(*order, *range(len(order), len(field.shape)))[
+                (None,) * absent
+            ]
+            for key, field in fields.items()
+        }
+        write_image(self.path(name), image, blocks, self._context)
+
+    def write_table(self, name: str, columns: Mapping[str, npt.ArrayLike]) -> None:
+        """Columns of numbers as CSV, with the fewest digits that keep their bits."""
+        # A spreadsheet would run a heading that starts like a formula.
+        headings = ["'" * key.startswith(tuple("=+-@\t\r")) + key for key in columns]
+        with self.path(name).open("w", newline="", encoding="utf-8") as file:
+            table = csv.writer(file)
+            table.writerow(headings)
+            table.writerows(
+                zip(*(map(str, np.asarray(each)) for each in columns.values()), strict=True)
+            )
+
+    @contextmanager
+    def figure(self, name: str, inches: tuple[float, float] = (8, 5)) -> Iterator["Figure"]:
+        """A Matplotlib figure, saved when the block ends. Its text is never read as TeX."""
+        import matplotlib
+        from matplotlib.figure import Figure
+
+        with (
+            matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}),
+            warnings.catch_warnings(),
+        ):
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
+            figure = Figure(figsize=inches, dpi=110, layout="constrained")
+            yield figure
+            figure.savefig(self.path(name))

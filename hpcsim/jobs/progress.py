@@ -1,0 +1,35 @@
+"""Show how far a run has come: a bar on a terminal, and plain lines in a log."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+_LOG_SECONDS = 10
+
+
+@contextmanager
+def progress(total: int, shown: bool) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with the steps done so far."""
+    if not shown:
+        yield lambda done: None
+    elif sys.stdout.isatty():
+        from rich.progress import Progress
+
+        with Progress(transient=True, auto_refresh=False) as bar:
+            task = bar.add_task("Solving", total=total)
+            yield lambda done: bar.update(task, completed=done, refresh=True)
+    else:
+        start = last = time.monotonic()
+
+        def log(done: int) -> None:
+            nonlocal last
+            now = time.monotonic()
+            # Ever more seldom, so that a run of days leaves a short log.
+            if done < total and now - last >= max(_LOG_SECONDS, (now - start) / 10):
+                last = now
+                left = timedelta(seconds=round((now - start) * (total - done) / done))
+                print(f"step {done:,} of {total:,} ({done / total:.0%}), {left} left", flush=True)
+
+        yield log

@@ -1,0 +1,89 @@
+"""Check a case's tables against a job's settings, and list those settings for help."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, get_args, get_origin
+
+import pydantic
+
+from hpcsim.errors import InputError
+from hpcsim.jobs.discovery import suggestion
+from hpcsim.jobs.job import Settings
+
+_WORDING = {
+    "Input should be a valid number": "must be a number",
+    "Input should be a valid integer": "must be a whole number",
+    "Input should be a valid string": "must be text",
+    "Input should be a valid array": "must be a list",
+    "Input should be an object": "must be a table",
+    "Input should be": "must be",
+    "List should have": "must have",
+    "Tuple should have": "must have",
+    " after validation": "",
+}
+
+
+def validate(model: type[Settings], tables: Mapping[str, Any]) -> Settings:
+    """Raises one `InputError`, for the problem that most likely caused the others."""
+    # Through JSON, so that lists fill tuples and NumPy's values count, yet text is never a number.
+    text = json.dumps(
+        tables, default=lambda each: each.tolist() if hasattr(each, "tolist") else str(each)
+    )
+    try:
+        return model.model_validate_json(text)
+    except pydantic.ValidationError as error:
+        problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])[
+        1:
+    ]
+    if problem["type"] == "extra_forbidden":
+        raise InputError(f"unknown key {key}: {_right_key(model, problem['loc'])}")
+    if problem["type"] == "missing":
+        raise InputError(f"{key} is missing")
+    if problem["type"] == "value_error":
+        raise InputError(f"{key}: " * bool(key) + problem["msg"].removeprefix("Value error, "))
+    message = problem["msg"]
+    for theirs, ours in _WORDING.items():
+        message = message.replace(theirs, ours)
+    given = (
+        ""
+        if message != problem["msg"] and ", not " in message
+        else f", not {json.dumps(problem['input']):.60}"
+    )
+    raise InputError(f"{key} {message}{given}")
+
+
+def _right_key(model: type[Settings], location: tuple[int | str, ...]) -> str:
+    *tables, word = map(str, location)
+    keys = [key.split(".") for key, _ in settings_of(model)]
+
+    def in_table(key: list[str]) -> bool:
+        return len(key) > len(tables) and all(a in (b, "NAME") for a, b in zip(key, tables))
+
+    siblings = [key[len(tables)] for key in keys if in_table(key)]
+    elsewhere = [".".join(key) for key in keys if key[-1] == word]
+    return f"did you mean {elsewhere[0]}?" if elsewhere else suggestion(word, siblings)
+
+
+def settings_of(model: type[pydantic.BaseModel], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Every dotted key, with its pydantic field. NAME stands for a name that the user chooses."""
+    for name, field in model.model_fields.items():
+        kinds = (field.annotation, *get_args(field.annotation))
+        table = next(
+            (k for k in kinds if isinstance(k, type) and issubclass(k, pydantic.BaseModel)), None
+        )
+        key = prefix + name + ".NAME" * (get_origin(field.annotation) is dict)
+        if table is None or field.description:
+            yield key, field
+        if table:
+            yield from settings_of(table, f"{key}.")
+
+
+def describe(field: Any) -> str:
+    text = " ".join((field.description or "").split())
+    if field.is_required():
+        return f"{text} Required.".strip()
+    default = field.get_default(call_default_factory=True)
+    if default is None or isinstance(default, dict | pydantic.BaseModel):
+        return text
+    return f"{text} Default: {json.dumps(default, default=str)}.".strip()

@@ -1,0 +1,153 @@
+"""Elementary functions written in the kernel language, so that they run in vector registers.
+
+Calls to the C library would take one lane at a time. The exponentials and the logarithm here are
+good to about 2 units in the last place, and give infinities and NaN where IEEE 754 does.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from hpcsim.kernels.intrinsics import exponent, fma, quotient, rint, scale
+
+
+@dataclass(frozen=True)
+class Format:
+    """The constants that differ between single and double precision."""
+
+    exp_series: tuple[float, ...]
+    """(exp(r) - 1 - r) / r², for |r| <= ln(2) / 2."""
+    log_series: tuple[float, ...]
+    """(2 atanh(s) - 2 s) / s³ in powers of s², for |s| <= 0.172."""
+    ln2_rest: float
+    """What ln(2) loses when it is rounded."""
+    exponent_range: float
+    """2 to this power overflows, and its inverse underflows to zero."""
+    smallest_normal: float
+
+
+def _format(exp_degree: int, log_terms: int, ln2_rest: float, bits: int, least: int) -> Format:
+    exp_series = tuple(1 / math.factorial(k) for k in range(2, exp_degree + 1))
+    log_series = tuple(2 / (2 * k + 3) for k in range(log_terms))
+    return Format(exp_series, log_series, ln2_rest, bits, 2.0**least)
+
+
+FORMATS = {
+    "float32": _format(7, 4, -1.904654299957768e-09, 152, -126),
+    "float64": _format(13, 10, 2.3190468138462996e-17, 1077, -1022),
+}
+
+LN2 = math.log(2)
+
+# The polynomial of this degree with the least relative error (9e-8) from 2**r, for |r| <= 1/2.
+_EXP2 = (1.0, 0.69314697760, 0.24022242083, 0.05550733745, 0.00967151281, 0.00132647272)
+_EXPM1_OVER_X = tuple(1 / math.factorial(k) for k in range(1, 7))
+
+
+def polynomial(x: float, coefficients: tuple[float, ...]) -> float:
+    result = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        result = fma(result, x, coefficient)
+    return result
+
+
+def _clamp(x: float, limit: float) -> float:
+    """NaN passes through."""
+    return min(max(x, -limit), limit)
+
+
+def _reduce(x: float, form: Format) -> tuple[float, float]:
+    """(q, n) such that exp(x) = (1 + q) 2**n."""
+    x = _clamp(x, form.exponent_range * LN2)
+    n = rint(x * (1 / LN2))
+    r = fma(n, -form.ln2_rest, fma(n, -LN2, x))
+    return fma(r * r, polynomial(r, form.exp_series), r), n
+
+
+def exp(x: float, form: Format) -> float:
+    q, n = _reduce(x, form)
+    return scale(q + 1, n)
+
+
+def expm1(x: float, form: Format) -> float:
+    q, n = _reduce(x, form)
+    power = scale(1.0, n)
+    return scale(q + 1, n) if n > 60 else fma(q, power, power - 1)
+
+
+def exp2(x: float, form: Format) -> float:
+    x = _clamp(x, form.exponent_range)
+    n = rint(x)
+    r = (x - n) * LN2
+    return scale(fma(r * r, polynomial(r, form.exp_series), r) + 1, n)
+
+
+def quick_exp2(x: float, form: Format) -> float:
+    x = _clamp(x, form.exponent_range)
+    n = rint(x)
+    return scale(polynomial(x - n, _EXP2), n)
+
+
+def quick_expm1(x: float, form: Format) -> float:
+    if abs(x) < 0.25:
+        return x * polynomial(x, _EXPM1_OVER_X)
+    return math.exp(x) - 1
+
+
+def _log_of_normal(x: float, shift: float, form: Format) -> float:
+    """log(x 2**shift)."""
+    n = exponent(x)
+    f = scale(x, -n) - 1
+    s = f / (f + 2)
+    # 2 s = f - s f, which keeps the leading term exact.
+    log_of_mantissa = f - s * (f - s * s * polynomial(s * s, form.log_series))
+    return fma(n + shift, LN2, log_of_mantissa)
+
+
+def log(x: float, form: Format) -> float:
+    if (x >= form.smallest_normal) & (x < math.inf):
+        return _log_of_normal(x, 0, form)
+    if x == 0:
+        return -math.inf
+    if x < 0:
+        return math.nan
+    return _log_of_normal(x * 2.0**64, -64, form) if x < 1 else x
+
+
+def tanh(x: float, form: Format) -> float:
+    rise = math.expm1(2 * min(abs(x), 20))
+    return math.copysign(rise / (rise + 2), x)
+
+
+def floor_divide(a: int, b: int) -> int:
+    """As Python's. Division by zero gives zero, as NumPy's does."""
+    if (b == 0) | (b == -1):
+        return a * b
+    rounded = quotient(a, b)
+    return rounded - ((rounded * b != a) & ((a < 0) != (b < 0)))
+
+
+def modulo(a: int, b: int) -> int:
+    return 0 if b == 0 else a - a // b * b
+
+
+def real_modulo(a: float, b: float) -> float:
+    rest = math.fmod(a, b)
+    return rest + b if (rest != 0) & ((rest < 0) != (b < 0)) else rest
+
+
+def real_floor_divide(a: float, b: float) -> float:
+    return rint((a - a % b) / b)
+
+
+def implementations(kind: str, real: str, approximate: bool) -> dict[str, Callable[..., Any]]:
+    """The functions that are inlined on a kind of device. Its own library gives the others."""
+    chosen: dict[str, Callable[..., Any]] = {}
+    if kind == "cpu":
+        chosen |= {"exp": exp, "expm1": expm1, "exp2": exp2, "log": log, "tanh": tanh}
+    if approximate and real == "float32":
+        chosen["expm1"] = quick_expm1
+        if kind == "cpu":
+            chosen["exp2"] = quick_exp2
+    return chosen

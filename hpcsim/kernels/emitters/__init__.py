@@ -1,0 +1,1 @@
+"""From the typed form and a schedule to source for a compiler."""

@@ -1,0 +1,192 @@
+"""A whole CUDA kernel: which points a thread takes, its loads and stores, and block reductions.
+
+A thread takes `width` points along the last axis in each of `depth` planes. All that it is sure to
+load is loaded first, once, in wide words, so that many requests are in flight together.
+"""
+
+from collections import defaultdict
+
+from hpcsim.kernels.emitters.cuda_body import C_TYPES, PRELUDE, PointWriter, array, literal
+from hpcsim.kernels.form import GridField, Node, Offset, Point, Program, reflection, walk
+from hpcsim.kernels.schedule import GEOMETRY, Schedule
+
+_WORDS = {"address": "void*", "int": "long long", "real": "real"}
+
+
+def emit_cuda(program: Program, schedule: Schedule) -> str:
+    thread = _Thread(program, schedule)
+    planes = [line for plane in range(schedule.depth) for line in thread.plane(plane)]
+    words = [f"    alignas(8) {_WORDS[w]} word{n};" for n, w in enumerate(program.slots)]
+    totals = program.totals
+    inside = " && ".join(f"p{axis} < (index)a.stop{axis}" for axis in range(3))
+    body = [
+        *_find_points(schedule),
+        *(f"double total{t.slot} = {literal(t.identity, 'float64')};" for t in totals),
+        f"if ({inside}) {{",
+        *(f"    {line}" for line in (*thread.declarations.values(), *planes)),
+        "}",
+        *(line for total in totals for line in _reduce(total.slot, total.operation, schedule)),
+    ]
+    return "\n".join(
+        [
+            PRELUDE,
+            f"typedef {C_TYPES[program.real]} real;",
+            f"typedef {'long long' if schedule.wide else 'int'} index;",
+            f"template <class T> struct alignas({schedule.width} * sizeof(T)) Row {{",
+            f"    T at[{schedule.width}];",
+            "};",
+            "struct Arguments {",
+            f"    long long {', '.join(GEOMETRY)};",
+            *words,
+            "};",
+            f'extern "C" __global__ void __launch_bounds__({schedule.threads})',
+            "kernel(const Arguments a) {",
+            *(f"    {line}" for line in body),
+            "}\n",
+        ]
+    )
+
+
+def _find_points(schedule: Schedule) -> list[str]:
+    """Set p0, p1 and p2 to the thread's first point."""
+
+    def divide(number: str, axis: int) -> str:
+        if schedule.wide:
+            return f"{number} / a.count{axis}"
+        return f"(bits)(unsigned){number} * (unsigned)a.magic{axis} >> (int)a.shift{axis}"
+
+    columns, rows = schedule.block
+    cell, row, column = (
+        "unit",
+        f"* {rows} + threadIdx.x / {columns}",
+        f"* {columns} + threadIdx.x % {columns}",
+    )
+    if schedule.flat:
+        cell, row, column = f"unit * {schedule.threads} + threadIdx.x", "", ""
+    return [
+        "const index unit = (int)a.backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x;",
+        f"const index cell = {cell};",
+        f"const index line = {divide('cell', 2)};",
+        f"const index slab = {divide('line', 1)};",
+        f"const index p0 = (index)a.start0 + slab * {schedule.depth};",
+        f"const index p1 = (index)a.start1 + (line - slab * (index)a.count1) {row};",
+        f"const index p2 = (index)a.start2 + ((cell - line * (index)a.count2) {column})"
+        f" * {schedule.width};",
+    ]
+
+
+def _reduce(slot: int, operation: str, schedule: Schedule) -> list[str]:
+    total, combine, warps = f"total{slot}", f"combine_{operation}", schedule.threads // 32
+    return [
+        f"__shared__ double warps{slot}[{warps}];",
+        "for (int gap = 16; gap; gap /= 2)",
+        f"    {total} = {combine}({total}, __shfl_down_sync(~0u, {total}, gap));",
+        f"if (threadIdx.x % 32 == 0) warps{slot}[threadIdx.x / 32] = {total};",
+        "__syncthreads();",
+        "if (threadIdx.x == 0) {",
+        f"    for (int w = 1; w < {warps}; ++w) {total} = {combine}({total}, warps{slot}[w]);",
+        f"    ((double*)a.word{slot})[a.first_unit + unit] = {total};",
+        "}",
+    ]
+
+
+class _Thread:
+    def __init__(self, program: Program, schedule: Schedule) -> None:
+        self.program, self.schedule = program, schedule
+        self.declarations: dict[str, str] = {}
+        self.names: dict[str, str] = {}
+        accesses = [node for node in walk(program.body) if node.op in ("load", "store")]
+        certain = set(program.body)
+        self.loaded = {node.detail for node in accesses if node.op == "load"}
+        written = {node.detail for node in accesses if node.op == "store"}
+        doubtful = {node.detail for node in accesses if node not in certain}
+        # Points that go through registers. The others are accessed where the kernel says.
+        staged = [n.detail for n in accesses if n in certain and n.detail not in written & doubtful]
+        self.staged = set(staged)
+        self.written_back = [point for point in dict.fromkeys(staged) if point in written]
+        self.planes_ahead: dict[GridField, int] = defaultdict(int)
+        for point in self.loaded:
+            self.planes_ahead[point.field] = max(self.planes_ahead[point.field], point.offset[0])
+
+    def plane(self, plane: int) -> list[str]:
+        lines = []
+        for lane in range(self.schedule.width):
+            lines += ["{", *(f"    {line}" for line in self._point((plane, 0, lane))), "}"]
+        for point in self.written_back:
+            row = f"*({_row_type(point)}*)({self._address(point, (plane, 0, 0))})"
+            lines.append(f"{row} = {self._row(point, (plane, 0, 0))};")
+        if plane == 0:
+            return lines
+        return [f"if (p0 + {plane} < (index)a.stop0) {{", *(f"    {line}" for line in lines), "}"]
+
+    def _point(self, at: Offset) -> list[str]:
+        def place(node: Node) -> str:
+            if node.op == "index":
+                return f"p{node.detail} + {at[node.detail]} - (index)a.low{node.detail}"
+            return _position(f"(p0 + {at[0]})", "p1", f"(p2 + {at[2]})")
+
+        def load(point: Point) -> str:
+            shift: Offset = (at[0] + point.offset[0], point.offset[1], at[2] + point.offset[2])
+            value = self._item(point, shift)
+            for (axis, side), slot in point.field.fixed:
+                if point.offset[axis] and (point.offset[axis] > 0) == side:
+                    beyond = _beyond(f"p{axis} + {shift[axis]}", axis, side)
+                    value = f"({beyond} ? a.word{slot} : {value})"
+            return value
+
+        def store(point: Point, value: str) -> str:
+            return f"{self._item(point, at)} = {value};"
+
+        return PointWriter(self.program, place, load, store).lines()
+
+    def _declare(self, c_type: str, value: str, filled: bool = True) -> str:
+        """A name for `value`, which is computed once, before the first point."""
+        if value not in self.names:
+            name = self.names[value] = f"t{len(self.names)}"
+            self.declarations[name] = f"{c_type} {name}{f' = {value}' * filled};"
+        return self.names[value]
+
+    def _item(self, point: Point, shift: Offset) -> str:
+        if point not in self.staged:
+            return f"*({self._address(point, shift)})"
+        if 0 <= shift[2] < self.schedule.width:
+            return f"{self._row(point, (shift[0], shift[1], 0))}.at[{shift[2]}]"
+        return self._declare(C_TYPES[point.field.memory.dtype], f"*({self._address(point, shift)})")
+
+    def _row(self, point: Point, shift: Offset) -> str:
+        row = _row_type(point)
+        return self._declare(row, f"*({row}*)({self._address(point, shift)})", point in self.loaded)
+
+    def _address(self, point: Point, shift: Offset) -> str:
+        field = point.field
+        coordinates = [self._coordinate(field, axis, shift[axis]) for axis in range(3)]
+        position = self._declare("const index", _position(*coordinates))
+        component = f" + {point.component} * a.word{field.stride_slot}" * bool(point.component)
+        return f"{array(field.memory)}{component} + {position}"
+
+    def _coordinate(self, field: GridField, axis: int, shift: int) -> str:
+        """Where along an axis the value `shift` from the thread's first point is stored."""
+        if shift == 0:
+            return f"p{axis}"
+        p, side = f"(p{axis} + {shift})", int(shift > 0)
+        if axis == 0 and side and self.schedule.depth > 1:
+            # The last threads hold fewer planes, yet load for all of them.
+            p = f"min({p}, (index)a.stop0 + {self.planes_ahead[field] - 1})"
+        wall = field.walls[axis][side]
+        if wall == "ghost" or (axis == 2 and 0 < shift < self.schedule.width):
+            return p
+        own, low, high, extra = reflection(wall, side)
+        image = f"{own} * {p} + {low} * (index)a.low{axis} + {high} * (index)a.high{axis} + {extra}"
+        return self._declare("const index", f"{_beyond(p, axis, side)} ? {image} : {p}")
+
+
+def _row_type(point: Point) -> str:
+    return f"Row<{C_TYPES[point.field.memory.dtype]}>"
+
+
+def _beyond(p: str, axis: int, side: int) -> str:
+    return f"{p} >= (index)a.high{axis}" if side else f"{p} < (index)a.low{axis}"
+
+
+def _position(p0: str, p1: str, p2: str) -> str:
+    return f"(index)a.origin + {p0} * (index)a.stride0 + {p1} * (index)a.stride1 + {p2}"

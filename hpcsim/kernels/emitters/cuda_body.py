@@ -1,0 +1,147 @@
+"""CUDA C++ for what a kernel does at one point."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from hpcsim.kernels.form import Block, Memory, Node, Point, Program, walk
+
+C_TYPES = {
+    "float32": "float", "float64": "double", "bool": "bool",
+    "int8": "signed char", "int16": "short", "int32": "int", "int64": "long long",
+    "uint8": "unsigned char", "uint16": "unsigned short", "uint32": "unsigned",
+}  # fmt: skip
+
+_KINDS = {"bool": "bool", "int": "long long", "real": "real"}
+
+_FORMS = {
+    "add": "{} + {}", "sub": "{} - {}", "mul": "{} * {}", "div": "{} / {}", "neg": "-{}",
+    "lt": "{} < {}", "le": "{} <= {}", "gt": "{} > {}", "ge": "{} >= {}",
+    "eq": "{} == {}", "ne": "{} != {}", "and": "{} & {}", "or": "{} | {}", "xor": "{} ^ {}",
+    "shl": "(bits){} << ({} & 63)", "shr": "{} >> ({} & 63)", "quotient": "{} / {}",
+    "select": "{} ? {} : {}", "cast": "{}", "read": "{}", "abs": "abs({})",
+    "fma": "fma({}, {}, {})", "sqrt": "sqrt({})", "rint": "rint({})", "floor": "floor({})",
+    "copysign": "copysign({}, {})",
+}  # fmt: skip
+
+# Signed overflow is undefined in C++. Kernels wrap, as NumPy does.
+_WRAPPING = {
+    "add": "(bits){} + {}",
+    "sub": "(bits){} - {}",
+    "mul": "(bits){} * {}",
+    "neg": "-(bits){}",
+}
+
+# One instruction each, for approximate kernels in single precision.
+_QUICK = {
+    "div": "{} * quick_rcp({})",
+    "sqrt": "quick_sqrt({})",
+    "exp2": "quick_ex2({})",
+    "log": "0.69314718f * quick_lg2({})",
+}
+
+PRELUDE = r"""
+typedef unsigned long long bits;
+#define QUICK(op) __device__ __forceinline__ float quick_##op(float x) { \
+    float y; asm(#op ".approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
+QUICK(rcp) QUICK(sqrt) QUICK(ex2) QUICK(lg2)
+__device__ inline long long atomicAdd(long long* at, long long x) {
+    return atomicAdd((bits*)at, (bits)x);
+}
+__device__ inline double combine_sum(double a, double b) { return a + b; }
+__device__ inline double combine_max(double a, double b) { return b > a || b != b ? b : a; }
+__device__ inline double combine_min(double a, double b) { return b < a || b != b ? b : a; }
+"""
+
+
+def literal(value: float, dtype: str) -> str:
+    with np.errstate(over="ignore"):
+        rounded = np.dtype(dtype).type(value)
+    if math.isfinite(rounded):
+        return f"({np.format_float_scientific(rounded)}{'f' * (dtype == 'float32')})"
+    return f"({C_TYPES[dtype]})__longlong_as_double({np.float64(rounded).view(np.int64)}LL)"
+
+
+class PointWriter:
+    """The frame supplies `place(node)` for indices, `load(point)` and `store(point, value)`."""
+
+    def __init__(
+        self,
+        program: Program,
+        place: Callable[[Node], str],
+        load: Callable[[Point], str],
+        store: Callable[[Point, str], str],
+    ) -> None:
+        self.program, self.place, self.load, self.store = program, place, load, store
+        self.quick = _QUICK if program.approximate and program.real == "float32" else {}
+        self.names: dict[Node, str] = {}
+
+    def lines(self) -> list[str]:
+        body = self.program.body
+        variables = dict.fromkeys(node.args[0] for node in walk(body) if node.op == "assign")
+        declarations = [f"{_KINDS[str(each.kind)]} {self._name(each)} = 0;" for each in variables]
+        return declarations + self._block(body)
+
+    def _name(self, node: Node) -> str:
+        if node.op != "constant":
+            return self.names.setdefault(node, f"v{len(self.names)}")
+        if node.kind == "real":
+            return literal(node.detail, self.program.real)
+        return f"({node.detail}LL)" if node.kind == "int" else str(node.detail).lower()
+
+    def _block(self, block: Block) -> list[str]:
+        return [line for node in block for line in self._statement(node)]
+
+    def _nested(self, block: Block) -> list[str]:
+        return [f"    {line}" for line in self._block(block)]
+
+    def _statement(self, node: Node) -> list[str]:
+        args = [self._name(each) for each in node.args]
+        match node.op:
+            case "if":
+                then, otherwise = map(self._nested, node.blocks)
+                return [
+                    f"if ({args[0]}) {{",
+                    *then,
+                    *["} else {"] * bool(otherwise),
+                    *otherwise,
+                    "}",
+                ]
+            case "loop":
+                test, body = map(self._nested, node.blocks)
+                return ["for (;;) {", *test, f"    if (!{args[0]}) break;", *body, "}"]
+            case "assign":
+                return [f"{args[0]} = {args[1]};"]
+            case "store":
+                return [self.store(node.detail, args[0])]
+            case "put":
+                return [f"{array(node.detail)}[{args[0]}] = {args[1]};"]
+            case "reduce":
+                total = f"total{node.detail.slot}"
+                return [f"{total} = combine_{node.detail.operation}({total}, {args[0]});"]
+        return [f"const {_KINDS[str(node.kind)]} {self._name(node)} = {self._value(node, args)};"]
+
+    def _value(self, node: Node, args: list[str]) -> str:
+        match node.op:
+            case "slot":
+                return f"a.word{node.detail}"
+            case "index" | "position":
+                return self.place(node)
+            case "load":
+                return self.load(node.detail)
+            case "fetch":
+                return f"{array(node.detail)}[{args[0]}]"
+            case "atomic":
+                memory, operation = node.detail
+                value = f"({C_TYPES[memory.dtype]}){args[1]}"
+                return f"atomic{operation.title()}({array(memory)} + {args[0]}, {value})"
+            case "call":
+                default = f"{node.detail}({', '.join(['{}'] * len(args))})"
+                return self.quick.get(node.detail, default).format(*args)
+        special = _WRAPPING if node.kind == "int" else self.quick
+        return special.get(node.op, _FORMS[node.op]).format(*args)
+
+
+def array(memory: Memory) -> str:
+    return f"(({C_TYPES[memory.dtype]}*)a.word{memory.slot})"

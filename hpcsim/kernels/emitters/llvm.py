@@ -1,0 +1,205 @@
+"""A whole CPU kernel in LLVM: a thread's share of the units, their rows, and each row's vectors.
+
+The body is written twice: plainly, and for vectors that are partly filled or that touch a wall.
+Both do the same arithmetic, so a point's bits do not depend on which one takes it.
+"""
+
+import functools
+
+from hpcsim.devices.device import Target
+from hpcsim.kernels.emitters.lanes import classify
+from hpcsim.kernels.emitters.llvm_body import VectorWriter, combine
+from hpcsim.kernels.emitters.llvm_text import Text, Value, integer
+from hpcsim.kernels.form import GridField, Node, Point, Program, reflection, walk
+from hpcsim.kernels.schedule import GEOMETRY, Schedule
+
+
+def emit_llvm(program: Program, schedule: Schedule, target: Target) -> str:
+    text = Text(schedule.width, program.real)
+    _Loops(text, program, target).write()
+    bits = 8 * target.vector_bytes
+    return "\n".join(
+        [
+            "define void @kernel(ptr %arguments, i32 %thread, i32 %threads) nounwind"
+            f' "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}" {{',
+            *text.cells,
+            *text.lines,
+            "  ret void",
+            "}",
+            *text.declarations,
+            "",
+        ]
+    )
+
+
+class _Loops:
+    def __init__(self, text: Text, program: Program, target: Target) -> None:
+        self.text, self.program, self.target = text, program, target
+        self.lanes = classify(program.body)
+        types = ["i64"] * len(GEOMETRY) + [text.elements.get(slot, "ptr") for slot in program.slots]
+        words = []
+        for number, type_ in enumerate(types):
+            address = text.address(Value("ptr", "%arguments"), "int64", integer(number))
+            words.append(text.let(type_, f"load {type_}, {address}, align 1"))
+        self.geometry = dict(zip(GEOMETRY, words))
+        self.words = words[len(GEOMETRY) :]
+        self.totals = {total: text.cell(text.vector("double")) for total in program.totals}
+        self.point = [integer(0)] * 3
+        self.edge: Value | None = None
+        """In a vector at a row's end, the lanes that lie inside the box."""
+
+    def write(self) -> None:
+        text, g = self.text, self.geometry
+        op = text.binary
+        thread, threads = (
+            text.convert("sext", Value("i32", n), "i64") for n in ("%thread", "%threads")
+        )
+        first, last = (
+            op("sdiv", op("mul", g["units"], t), threads) for t in (thread, op("add", thread, 1))
+        )
+        planes = op("sdiv", g["units"], op("mul", g["count1"], g["count2"]))
+        with text.count(first, last) as unit:
+            tile = op("sdiv", unit, planes)
+            self.point[0] = op("add", g["start0"], op("srem", unit, planes))
+            for total, cell in self.totals.items():
+                text.set(cell, text.constant("double", total.identity))
+            rows = self._span(1, op("sdiv", tile, g["count2"]))
+            columns = self._span(2, op("srem", tile, g["count2"]))
+            with text.when(op("icmp slt", self.point[0], g["stop0"])), text.count(*rows) as row:
+                self.point[1] = row
+                self._row(*columns)
+            for total, cell in self.totals.items():
+                lanes = [text.lane(text.get(cell), integer(lane)) for lane in range(text.width)]
+                value = functools.reduce(functools.partial(combine, text, total), lanes)
+                address = text.address(
+                    self.words[total.slot], "float64", op("add", g["first_unit"], unit)
+                )
+                text.do(f"store {value}, {address}")
+
+    def _span(self, axis: int, tile: Value) -> tuple[Value, Value]:
+        op, g = self.text.binary, self.geometry
+        start = op("add", g[f"start{axis}"], op("mul", tile, g[f"tile{axis}"]))
+        return start, self.text.intrinsic(
+            "smin", op("add", start, g[f"tile{axis}"]), g[f"stop{axis}"]
+        )
+
+    def _row(self, start: Value, stop: Value) -> None:
+        text, op, g = self.text, self.text.binary, self.geometry
+        loads = [node.detail for node in walk(self.program.body) if node.op == "load"]
+        shifts = [0, *(p.offset[2] for p in loads if p.field.walls[2][0] != "ghost")]
+        first_plain = op("sub", g["low2"], min(shifts))
+        plain_stop = text.intrinsic("smin", stop, op("sub", g["high2"], max(shifts)))
+        last_plain = op("sub", plain_stop, text.width)
+        column = text.cell("i64")
+        text.set(column, start)
+
+        def plain() -> Value:
+            now = text.get(column)
+            return op("and", op("icmp sge", now, first_plain), op("icmp sle", now, last_plain))
+
+        def inside() -> Value:
+            return op("icmp slt", text.get(column), stop)
+
+        def vector(at_edge: bool) -> None:
+            self.point[2] = text.get(column)
+            self.edge = self._lanes("slt", stop) if at_edge else None
+            VectorWriter(text, self.lanes, self, self.target.avx512).block(
+                self.program.body, self.edge
+            )
+            text.set(column, op("add", self.point[2], text.width))
+
+        with text.loop(inside):
+            with text.loop(plain):
+                vector(at_edge=False)
+            with text.when(inside()):
+                vector(at_edge=True)
+
+    def _lanes(self, comparison: str, column: Value) -> Value:
+        """Which lanes' columns compare so with `column`."""
+        text = self.text
+        gap = text.intrinsic("smax", text.binary("sub", column, self.point[2]), integer(-1))
+        gap = text.convert("trunc", text.intrinsic("smin", gap, integer(text.width)), "i32")
+        return text.binary(f"icmp {comparison}", text.counting(integer(0, "i32")), text.splat(gap))
+
+    def place(self, node: Node) -> Value:
+        text = self.text
+        if node.op == "position":
+            return text.counting(self._position(*self.point))
+        index = text.binary("sub", self.point[node.detail], self.geometry[f"low{node.detail}"])
+        return text.counting(index) if node.detail == 2 else text.splat(index)
+
+    def store(self, point: Point, value: Value, mask: Value | None) -> None:
+        self.text.store(self._address(point, *self.point), point.field.memory.dtype, value, mask)
+
+    def load(self, point: Point) -> Value:
+        text, field = self.text, point.field
+        sides = [int(shift > 0) for shift in point.offset]
+        wanted = [text.binary("add", p, shift) for p, shift in zip(self.point, point.offset)]
+        row = [
+            self._image(field, a, sides[a], wanted[a]) if point.offset[a] else wanted[a]
+            for a in (0, 1)
+        ]
+        if self.edge and point.offset[2] and field.walls[2][sides[2]] != "ghost":
+            value = self._load_at_wall(point, row, self.edge)
+        else:
+            value = text.load(self._address(point, *row, wanted[2]), field.memory.dtype, self.edge)
+        value = text.widen(value, field.memory.dtype)
+        for (axis, side), slot in field.fixed:
+            if not point.offset[axis] or side != sides[axis] or (axis == 2 and not self.edge):
+                continue
+            if axis == 2:
+                beyond = self._lanes("sge" if side else "slt", self._wall_column(point))
+            else:
+                beyond = self._beyond(axis, side, wanted[axis])
+            fixed = text.splat(self.words[slot])
+            fixed = text.binary("icmp ne", fixed, 0) if value.element == "i1" else fixed
+            value = text.select(beyond, fixed, value)
+        return value
+
+    def _wall_column(self, point: Point) -> Value:
+        """The column from which this offset reads the first point on the wall's high side."""
+        shift = point.offset[2]
+        return self.text.binary("sub", self.geometry["high2" if shift > 0 else "low2"], shift)
+
+    def _load_at_wall(self, point: Point, row: list[Value], active: Value) -> Value:
+        """Load the lanes that stay inside, then give each of the others its image."""
+        text, op, dtype = self.text, self.text.binary, point.field.memory.dtype
+        shift, wall = point.offset[2], self._wall_column(point)
+        side = int(shift > 0)
+        inside = op("and", active, self._lanes("slt" if side else "sge", wall))
+        loaded = text.load(
+            self._address(point, *row, op("add", self.point[2], shift)), dtype, inside
+        )
+        value = text.cell(loaded.type)
+        text.set(value, loaded)
+        for depth in range(min(shift, 0), max(shift, 0)):
+            column = op("add", wall, depth)
+            lane = op("and", active, self._lanes("eq", column))
+            with text.when(text.any(lane)):
+                image = self._image(point.field, 2, side, op("add", column, shift))
+                text.set(value, text.load_one(self._address(point, *row, image), dtype), lane)
+        return text.get(value)
+
+    def _beyond(self, axis: int, side: int, p: Value) -> Value:
+        wall = self.geometry[f"{'high' if side else 'low'}{axis}"]
+        return self.text.binary("icmp sge" if side else "icmp slt", p, wall)
+
+    def _image(self, field: GridField, axis: int, side: int, p: Value) -> Value:
+        """Where the value of coordinate `p` is stored."""
+        op, g = self.text.binary, self.geometry
+        *factors, extra = reflection(field.walls[axis][side], side)
+        image = integer(extra)
+        for term, factor in zip((p, g[f"low{axis}"], g[f"high{axis}"]), factors):
+            image = op("add", image, op("mul", term, factor))
+        return self.text.select(self._beyond(axis, side, p), image, p)
+
+    def _position(self, p0: Value, p1: Value, p2: Value) -> Value:
+        op, g = self.text.binary, self.geometry
+        row = op("add", op("mul", p0, g["stride0"]), op("mul", p1, g["stride1"]))
+        return op("add", op("add", g["origin"], row), p2)
+
+    def _address(self, point: Point, *at: Value) -> Value:
+        text, field = self.text, point.field
+        component = text.binary("mul", self.words[field.stride_slot], point.component)
+        base = text.address(self.words[field.memory.slot], field.memory.dtype, component)
+        return text.address(base, field.memory.dtype, self._position(*at))

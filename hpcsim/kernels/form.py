@@ -1,0 +1,132 @@
+"""The typed form of a kernel: what happens at one point, with all helpers inlined.
+
+Every value is computed once, by a `Node`. Values that depend on the path taken go through a
+`variable`, which is assigned and read. Arithmetic nodes are named for what they do; the others:
+
+    constant    detail: the number                 slot     detail: the number of an argument word
+    index       detail: axis; the global index     position where the point lies in storage
+    load        detail: Point                      store    (value), detail: Point
+    fetch       (index), detail: Memory            put      (index, value), detail: Memory
+    atomic      (index, value), detail: (Memory, "add" or "min"); gives the value before
+    reduce      (value), detail: Total             call     (arguments), detail: a name in libm
+    read        (variable)                         assign   (variable, value)
+    if          (condition), blocks: then, else    loop     (condition), blocks: test, body
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Kind = Literal["bool", "int", "real"]
+"""Integers have 64 bits, and reals the kernel's precision."""
+
+Offset = tuple[int, int, int]
+
+Wall = Literal["ghost", "periodic", "between", "on_point", "fixed"]
+"""What a stencil sees past a face: a neighbour's ghosts, the far side, a mirror half a spacing
+out, a mirror on the last point, or a number."""
+
+Walls = tuple[tuple[Wall, Wall], ...]
+"""The low and the high face of each of three axes."""
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    op: str
+    kind: Kind | None
+    args: tuple["Node", ...] = ()
+    detail: Any = None
+    blocks: tuple[list["Node"], ...] = ()
+
+
+Block = list[Node]
+
+EFFECTS = frozenset({"store", "put", "atomic", "reduce"})
+
+
+@dataclass(frozen=True)
+class Memory:
+    """An array, by the slot that holds its address."""
+
+    slot: int
+    dtype: str
+
+
+@dataclass(frozen=True)
+class GridField:
+    """A field as a stencil sees it. `fixed` maps (axis, side) to the slot of the wall's value."""
+
+    memory: Memory
+    stride_slot: int
+    walls: Walls
+    fixed: tuple[tuple[tuple[int, int], int], ...]
+
+
+@dataclass(frozen=True)
+class Point:
+    field: GridField
+    component: int
+    offset: Offset = (0, 0, 0)
+
+
+@dataclass(frozen=True)
+class Total:
+    """A reduction. Each unit of work leaves one double in the array at `slot`."""
+
+    slot: int
+    operation: Literal["sum", "max", "min"]
+
+    @property
+    def identity(self) -> float:
+        return {"sum": 0.0, "max": -float("inf"), "min": float("inf")}[self.operation]
+
+
+Reach = frozenset[tuple[int, Offset | None]]
+"""The components that are read away from a point, and where. None is any item of an index list."""
+
+
+@dataclass
+class Accesses:
+    """What a kernel does with one argument."""
+
+    written: bool = False
+    reach: Reach = frozenset()
+    by_own_index: bool = False
+    """Indexed by a range kernel's own index, which the launch checks in place of the kernel."""
+
+
+@dataclass
+class Program:
+    """A kernel, read for one signature."""
+
+    name: str
+    real: str
+    approximate: bool
+    body: Block = field(default_factory=list)
+    slots: list[Literal["address", "int", "real"]] = field(default_factory=list)
+    totals: list[Total] = field(default_factory=list)
+    accesses: dict[int, Accesses] = field(default_factory=dict)
+    faults: list[str] = field(default_factory=list)
+    """Messages for checks that can fail as the kernel runs, which leave their place here plus one
+    in the array of the first slot."""
+
+
+def walk(block: Block) -> Iterator[Node]:
+    for node in block:
+        yield node
+        for inner in node.blocks:
+            yield from walk(inner)
+
+
+def reflection(wall: Wall, side: int) -> tuple[int, int, int, int]:
+    """(a, b, c, d) such that point p past a wall reads point a p + b low + c high + d.
+
+    The grid covers low <= p < high. A fixed wall gives a point that is merely safe to read.
+    """
+    return {
+        "ghost": ((1, 0, 0, 0), (1, 0, 0, 0)),
+        "periodic": ((1, -1, 1, 0), (1, 1, -1, 0)),
+        "between": ((-1, 2, 0, -1), (-1, 0, 2, -1)),
+        "on_point": ((-1, 2, 0, 0), (-1, 0, 2, -2)),
+        "fixed": ((0, 1, 0, 0), (0, 0, 1, -1)),
+    }[wall][side]

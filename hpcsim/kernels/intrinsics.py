@@ -1,0 +1,52 @@
+"""Functions that mean something inside a kernel only."""
+
+from typing import Any, NoReturn
+
+from hpcsim.errors import KernelError
+
+
+def _outside(name: str) -> NoReturn:
+    raise KernelError(f"hpcsim.{name} can only be called inside a kernel")
+
+
+def index() -> tuple[int, ...]:
+    """In a stencil, the point's indices in the whole grid."""
+    _outside("index")
+
+
+def atomic_add(array: Any, where: int | tuple[int, ...], value: float) -> Any:
+    """Add to `array[where]`, safely among threads, and give the value that it held before."""
+    _outside("atomic_add")
+
+
+def atomic_min(array: Any, where: int | tuple[int, ...], value: int) -> Any:
+    """Lower an integer `array[where]` to `value`, safely among threads; give its value before."""
+    _outside("atomic_min")
+
+
+# The rest serve `elementary.py`, and are not public.
+
+
+def rint(x: float) -> float:
+    """The nearest whole number, as a real."""
+    _outside("rint")
+
+
+def scale(x: float, n: float) -> float:
+    """x times 2**n, for a whole n within twice the range of exponents."""
+    _outside("scale")
+
+
+def exponent(x: float) -> float:
+    """The whole n that puts x / 2**n between sqrt(1/2) and sqrt(2), for a normal x > 0."""
+    _outside("exponent")
+
+
+def fma(a: float, b: float, c: float) -> float:
+    """a b + c, rounded once."""
+    _outside("fma")
+
+
+def quotient(a: int, b: int) -> int:
+    """a / b rounded towards zero, for b other than 0 and -1."""
+    _outside("quotient")

@@ -1,0 +1,300 @@
+"""What a kernel's parameters stand for while it is read, and what indexing them does."""
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+from hpcsim.kernels import signature as types
+from hpcsim.kernels.form import Accesses, GridField, Memory, Node, Offset, Point, Total
+from hpcsim.kernels.reading.builder import Builder, Number, describe, is_number, kind
+from hpcsim.kernels.reading.source import NeedsConstant, Refusal
+from hpcsim.kernels.signature import kind_of, padded_axes
+
+
+@dataclass
+class Launch:
+    """What all parameters of one reading share."""
+
+    build: Builder
+    over: int | str
+    own: Node | None = None
+    """A range kernel's index."""
+    place: str = ""
+    """The file and line being read."""
+    writes: int = 0
+    """Changes whenever memory may have, so that no earlier load is reused."""
+    fault_memory: Memory = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.fault_memory = Memory(self.build.slot("address"), "int64")
+
+    def checked(self, valid: Any, problem: str, access: Any) -> Any:
+        """Do `access()` where `valid` holds. Elsewhere report the problem, and give zero."""
+        build, faults = self.build, self.build.program.faults
+        if valid is True:
+            return access()
+        message = f"{self.place}: {problem}"
+        if message not in faults:
+            faults.append(message)
+        with build.when(valid):
+            if (value := access()).kind:
+                result = Node("variable", value.kind)
+                build.assign(result, value)
+        with build.inside(build.block[-1].blocks[1]):
+            code = build.cast(faults.index(message) + 1, "int")
+            build.emit("put", None, build.cast(0, "int"), code, detail=self.fault_memory)
+            if value.kind:
+                build.assign(result, 0)
+        return build.read(result) if value.kind else None
+
+    def fetch(self, memory: Memory, index: Any) -> Node:
+        where = self.build.cast(index, "int")
+        return self.build.remember(
+            (memory, where, self.writes),
+            lambda: self.build.emit("fetch", kind_of(memory.dtype), where, detail=memory),
+        )
+
+    def write(self, op: str, memory: Memory, index: Any, value: Any) -> Node:
+        """`op` is "put", or the operation of an atomic."""
+        self.writes += 1
+        stored = kind_of(memory.dtype)
+        args = self.build.cast(index, "int"), self.build.cast(value, stored)
+        if op == "put":
+            return self.build.emit("put", None, *args, detail=memory)
+        return self.build.emit("atomic", stored, *args, detail=(memory, op))
+
+    def counter(self) -> Number:
+        on_device = self.fetch(Memory(self.build.slot("address"), "int64"), 0)
+        return self.build.apply("add", on_device, self.build.scalar("int"))
+
+    def within(self, index: Any, length: Any) -> Number:
+        apply = self.build.apply
+        return apply("and", apply("ge", index, 0), apply("lt", index, length))
+
+
+class Parameter:
+    """An argument that is not a number or a tuple."""
+
+    noun = ""
+
+    def __init__(self, launch: Launch, name: str, accesses: Accesses) -> None:
+        self.launch, self.build, self.name, self.accesses = launch, launch.build, name, accesses
+        self.description = f"the {self.noun} {name}"
+
+
+def _indices(index: Any, count: int, owner: Parameter) -> tuple[Any, ...]:
+    indices = index if isinstance(index, tuple) else (index,)
+    if len(indices) != count:
+        raise Refusal(f"{owner.description} takes {count} indices, not {len(indices)}")
+    if any(kind(each) == "real" for each in indices):
+        raise Refusal(f"an index of {owner.description} is a real: use int() or //")
+    return indices
+
+
+class ArrayParameter(Parameter):
+    noun = "array"
+
+    def bind(self, of: types.ArrayType) -> None:
+        self.memory = Memory(self.build.slot("address"), of.dtype)
+        self.shape = tuple(self.build.scalar("int") for _ in range(of.dimensions))
+
+    def is_own(self, index: Any) -> bool:
+        """Whether no other index of the launch can reach this item in the same way."""
+        indices = index if isinstance(index, tuple) else (index,)
+        return self.launch.over == "count" and any(each is self.launch.own for each in indices)
+
+    def access(self, op: str, index: Any, value: Any = None) -> Any:
+        launch, apply = self.launch, self.build.apply
+        if op in ("add", "min") and self.memory.dtype not in (
+            "float32",
+            "float64",
+            "int32",
+            "int64",
+        ):
+            raise Refusal(f"atomics need 32 or 64 bits, and {self.name} is {self.memory.dtype}")
+        if op == "min" and kind_of(self.memory.dtype) == "real":
+            raise Refusal(f"atomic_min needs an integer array, and {self.name} is not")
+        flat: Any = 0
+        checks = []
+        for axis, each in enumerate(_indices(index, len(self.shape), self)):
+            if isinstance(each, int) and each < 0:
+                each = apply("add", self.shape[axis], each)
+            if axis == 0 and self.is_own(each):
+                self.accesses.by_own_index = True
+            else:
+                checks.append(launch.within(each, self.shape[axis]))
+            flat = apply("add", apply("mul", flat, self.shape[axis]), each) if axis else each
+        valid = functools.reduce(lambda a, b: apply("and", a, b), checks) if checks else True
+        self.accesses.written |= op != "fetch"
+        problem = f"an index is outside the array {self.name}"
+        if op == "fetch":
+            return launch.checked(valid, problem, lambda: launch.fetch(self.memory, flat))
+        return launch.checked(valid, problem, lambda: launch.write(op, self.memory, flat, value))
+
+
+class FieldParameter(Parameter):
+    """Indexed by offsets in a stencil, and by the place of an item in a range kernel."""
+
+    noun = "field"
+
+    def bind(self, of: types.FieldType) -> None:
+        build = self.build
+        self.type = of
+        self.memory = Memory(build.slot("address"), of.dtype)
+        self.stride, self.length = build.scalar("int"), build.scalar("int")
+        word = "real" if kind_of(of.dtype) == "real" else "int"
+        faces = [(a, s) for a in range(3) for s in range(2) if of.walls[a][s] == "fixed"]
+        fixed = tuple((face, build.slot(word)) for face in faces)
+        self.on_grid = GridField(self.memory, self.stride.detail, of.walls, fixed)
+        if of.watched:
+            self.alarm = Memory(build.slot("address"), "int64")
+            self.clock = self.launch.counter()
+        self.stencil = isinstance(self.launch.over, int)
+
+    def get(self, index: Any) -> Any:
+        values = tuple(self._load(index, each) for each in range(self.type.components or 1))
+        return values if self.type.components else values[0]
+
+    def set(self, index: Any, value: Any, component: Any = None) -> None:
+        count = self.type.components
+        if component is not None:
+            if isinstance(component, Node):
+                raise NeedsConstant("a component must be known when the kernel is compiled")
+            if not (count and isinstance(component, int) and -count <= component < count):
+                raise Refusal(f"{self.description} has no component {component}")
+            values = {component % count: value}
+        elif count is None:
+            values = {0: value}
+        elif isinstance(value, tuple) and len(value) == count:
+            values = dict(enumerate(value))
+        else:
+            raise Refusal(f"{self.description} takes a tuple of {count}, not {describe(value)}")
+        own = self._offset(index) == (0, 0, 0) if self.stencil else index is self.launch.own
+        if not own:
+            raise Refusal(f"a kernel writes {self.description} at its own point only")
+        self.accesses.written = True
+        stored = {c: self.build.cast(v, kind_of(self.type.dtype)) for c, v in values.items()}
+        for each, node in stored.items():
+            if self.stencil:
+                self.launch.writes += 1
+                self.build.emit("store", None, node, detail=Point(self.on_grid, each))
+            else:
+                self._item(index, each, node)
+        if self.type.watched:
+            self._watch(stored)
+
+    def _offset(self, index: Any) -> Offset:
+        offsets = _indices(index, self.type.dimensions, self)
+        if any(isinstance(each, Node) for each in offsets):
+            raise NeedsConstant(
+                f"the offsets of {self.description} must be known when the kernel is compiled"
+            )
+        padded = dict(zip(padded_axes(len(offsets)), offsets))
+        return padded.get(0, 0), padded.get(1, 0), padded.get(2, 0)
+
+    def _load(self, index: Any, component: int) -> Node:
+        if not self.stencil:
+            (item,) = _indices(index, 1, self)
+            if item is not self.launch.own:
+                self.accesses.reach |= {(component, None)}
+            return self._item(item, component)
+        point = Point(self.on_grid, component, self._offset(index))
+        return self.build.remember(
+            (point, self.launch.writes),
+            lambda: self.build.emit("load", kind_of(self.type.dtype), detail=point),
+        )
+
+    def _item(self, item: Any, component: int, value: Node | None = None) -> Any:
+        launch, apply = self.launch, self.build.apply
+        flat = apply("add", item, apply("mul", self.stride, component)) if component else item
+        own = item is launch.own and launch.over == "count"
+        self.accesses.by_own_index |= own
+        return launch.checked(
+            own or launch.within(item, self.length),
+            f"an index is outside the field {self.name}",
+            lambda: (
+                launch.write("put", self.memory, flat, value)
+                if value
+                else launch.fetch(self.memory, flat)
+            ),
+        )
+
+    def _watch(self, stored: dict[int, Any]) -> None:
+        """Keep the least (clock, position, component) at which a stored value was not finite."""
+        build, apply = self.build, self.build.apply
+
+        def broken(value: Any) -> Number:
+            return apply("xor", apply("lt", apply("abs", value), float("inf")), True)
+
+        # One test of the sum serves all components on the usual path.
+        with build.when(broken(functools.reduce(lambda a, b: apply("add", a, b), stored.values()))):
+            first: Any = -1
+            for component, value in sorted(stored.items(), reverse=True):
+                first = build.select(broken(value), component, first)
+            position = build.pure("position", "int") if self.stencil else self.launch.own
+            key = apply("add", apply("mul", self.clock, self.length), position)
+            key = apply("add", apply("mul", key, self.type.components or 1), first)
+            earlier = apply("lt", key, self.launch.fetch(self.alarm, 0))
+            with build.when(apply("and", earlier, apply("ge", first, 0))):
+                self.launch.write("min", self.alarm, 0, key)
+
+
+class ReductionParameter(Parameter):
+    noun = "reduction"
+
+    def bind(self, of: types.ReductionType) -> None:
+        self.result = Memory(self.build.slot("address"), "float64")
+        self.total = Total(self.build.slot("address"), of.operation)
+        self.read = False
+
+    def add(self, value: Any) -> None:
+        if self.total not in self.build.program.totals:
+            self.build.program.totals.append(self.total)
+        self.accesses.written = True
+        self.build.emit("reduce", None, self.build.cast(value, "real"), detail=self.total)
+
+    def value(self) -> Node:
+        self.read = True
+        return self.launch.fetch(self.result, 0)
+
+
+class SubsetParameter(Parameter):
+    noun = "subset"
+
+    def bind(self, of: types.SubsetType) -> None:
+        self.indices = Memory(self.build.slot("address"), "int64")
+        self.count = Memory(self.build.slot("address"), "int64")
+        self.capacity = self.build.scalar("int")
+
+    def append(self, item: Any) -> None:
+        if not is_number(item) or kind(item) == "real":
+            raise Refusal(f"{self.description} holds integers")
+        launch = self.launch
+        self.accesses.written = True
+        place = launch.write("add", self.count, 0, 1)
+        launch.checked(
+            self.build.apply("lt", place, self.capacity),
+            f"the subset {self.name} is full",
+            lambda: launch.write("put", self.indices, place, item),
+        )
+
+
+_PARAMETERS: dict[type, Any] = {
+    types.ArrayType: ArrayParameter,
+    types.FieldType: FieldParameter,
+    types.ReductionType: ReductionParameter,
+    types.SubsetType: SubsetParameter,
+}
+
+
+def bind(launch: Launch, name: str, of: types.Type, accesses: Accesses) -> Any:
+    """Claim an argument's slots, and give what its name stands for."""
+    if isinstance(of, types.ScalarType):
+        return launch.build.scalar(of.kind)
+    if isinstance(of, types.CounterType):
+        return launch.counter()
+    if isinstance(of, types.TupleType):
+        return tuple(bind(launch, name, item, accesses) for item in of.items)
+    parameter = _PARAMETERS[type(of)](launch, name, accesses)
+    parameter.bind(of)
+    return parameter

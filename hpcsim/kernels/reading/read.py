@@ -1,0 +1,94 @@
+"""Read a whole kernel for one signature, and find out what it accesses."""
+
+import inspect
+import os
+from contextlib import ExitStack
+from types import FunctionType
+from typing import Any
+
+import hpcsim.kernels
+from hpcsim.errors import KernelError
+from hpcsim.kernels import passes
+from hpcsim.kernels.form import Accesses, Program, walk
+from hpcsim.kernels.reading import parameters
+from hpcsim.kernels.reading.algebra import ApproximateBuilder
+from hpcsim.kernels.reading.builder import Builder
+from hpcsim.kernels.reading.source import Assumption, Refusal
+from hpcsim.kernels.reading.statements import Reader
+from hpcsim.kernels.signature import SameAs, Signature, SubsetType
+
+
+def definition_place(function: FunctionType) -> str:
+    return f"{function.__code__.co_filename}, line {function.__code__.co_firstlineno}"
+
+
+def read_kernel(
+    function: FunctionType, signature: Signature, device: str, approximate: bool
+) -> tuple[Program, list[Assumption]]:
+    """The typed form of `function` on a kind of device, and the outside values that it holds.
+
+    The slots are: the address for faults; a subset, if the kernel runs over one; the arguments.
+    """
+    program = Program(function.__name__, signature.real, approximate)
+    build = (ApproximateBuilder if approximate else Builder)(program)
+    launch = parameters.Launch(build, signature.over, place=definition_place(function))
+    reader = Reader(launch, device)
+    try:
+        bound = _read(function, signature, reader)
+        passes.prune(program.body)
+        passes.fuse_multiply_adds(program.body)
+        launch.place = definition_place(function)
+        _check_accesses(program, bound)
+    except (Refusal, RecursionError) as refusal:
+        own = os.path.dirname(hpcsim.kernels.__file__)
+        places = [p for p in dict.fromkeys([launch.place, *reader.calls[:0:-1]]) if own not in p]
+        callers = "".join(f"\n  called from {place}" for place in places[1:])
+        problem = refusal if isinstance(refusal, Refusal) else "this is nested too deeply"
+        raise KernelError(f"{places[0]}: {problem}{callers}") from None
+    return program, list(reader.assumptions.values())
+
+
+def _read(function: FunctionType, signature: Signature, reader: Reader) -> list[Any]:
+    launch, build = reader.launch, reader.build
+    ranged = not isinstance(signature.over, int)
+    names = list(inspect.signature(function).parameters)[ranged:]
+    if signature.over == "subset":
+        subset = parameters.bind(launch, "", SubsetType(), Accesses())
+    bound: list[Any] = []
+    for number, (name, of) in enumerate(zip(names, signature.arguments)):
+        if isinstance(of, SameAs):
+            bound.append(bound[of.argument])
+        else:
+            accesses = build.program.accesses[number] = Accesses()
+            bound.append(parameters.bind(launch, name, of, accesses))
+    with ExitStack() as stack:
+        if ranged:
+            launch.own = build.pure("index", "int", detail=2)
+        if signature.over == "subset":
+            stack.enter_context(
+                build.when(build.apply("lt", launch.own, launch.fetch(subset.count, 0)))
+            )
+            launch.own = launch.fetch(subset.indices, launch.own)
+        if reader.inline(function, *[launch.own] * ranged, *bound) is not None:
+            raise Refusal("a kernel returns nothing: write to a field, or add to a hpcsim.Sum")
+    return bound
+
+
+def _check_accesses(program: Program, bound: list[Any]) -> None:
+    """Note each field's reach, and refuse what would depend on the order of the points."""
+    points = [node.detail for node in walk(program.body) if node.op == "load"]
+    for each in bound:
+        if isinstance(each, parameters.ReductionParameter) and each.read and each.accesses.written:
+            raise Refusal(
+                f"{each.name} has no value until this kernel, which adds to it, has ended"
+            )
+        if isinstance(each, parameters.FieldParameter):
+            each.accesses.reach |= {
+                (p.component, p.offset) for p in points if p.field == each.on_grid and any(p.offset)
+            }
+            if each.accesses.reach and each.accesses.written:
+                raise Refusal(
+                    f"{program.name} writes the field {each.name} and also reads it at other "
+                    "points, so the result would depend on their order: write to a second field, "
+                    "and swap the two afterwards"
+                )

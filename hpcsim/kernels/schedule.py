@@ -1,0 +1,123 @@
+"""How the points of a box are shared among threads. A schedule never changes a stored bit."""
+
+import math
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcsim.devices.device import Target
+from hpcsim.kernels.form import Program, walk
+
+Triple = tuple[int, int, int]
+
+# A kernel with fewer operations than this waits for memory, and gains from wide, deep threads.
+_LIGHT_KERNEL = 160
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A rank's block. Its own points start at (0, 0, 0), and the grid spans low <= p < high."""
+
+    low: Triple
+    high: Triple
+    strides: tuple[int, int]
+    origin: int
+    """Where in storage point (0, 0, 0) lies."""
+    storage: int
+
+    @staticmethod
+    def line(count: int) -> "Frame":
+        return Frame((0, 0, 0), (1, 1, count), (0, 0), 0, count)
+
+
+@dataclass(frozen=True)
+class Box:
+    start: Triple
+    stop: Triple
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(max(0, stop - start) for start, stop in zip(self.start, self.stop))
+
+
+@dataclass(frozen=True)
+class Schedule:
+    width: int = 1
+    """Points along the last axis that a thread takes at once: SIMD lanes, or one wide load."""
+    depth: int = 1
+    """GPU: planes that a thread marches through, sharing their loads."""
+    block: tuple[int, int] = (128, 1)
+    """GPU: threads of a block along the last and the middle axis."""
+    flat: bool = True
+    """GPU: a block takes consecutive points across the ends of rows, in place of a tile."""
+    wide: bool = False
+    """GPU: positions need 64 bits."""
+
+    @property
+    def threads(self) -> int:
+        return math.prod(self.block)
+
+
+def default_schedule(program: Program, target: Target, frame: Frame, box: Box) -> Schedule:
+    if target.kind == "cpu":
+        return Schedule(width=target.vector_bytes // np.dtype(program.real).itemsize)
+    wide = max(frame.storage, *(high - low for low, high in zip(frame.low, frame.high))) >= 2**30
+    nodes = list(walk(program.body))
+    fields = {node.detail.field.memory for node in nodes if node.op in ("load", "store")}
+    if not fields or len(nodes) > _LIGHT_KERNEL:
+        return Schedule(wide=wide)
+    planes, rows, length = box.shape
+    width = min(4, 16 // max(np.dtype(memory.dtype).itemsize for memory in fields))
+    if any(each % width for each in (frame.origin, *frame.strides, box.start[2], length)):
+        width = 1
+    # A small box needs every thread that it can get.
+    depth = 4 if planes >= 4 and planes * rows * length >= 2**20 * width else 1
+    tiled = rows >= 32 and length % (32 * width) == 0
+    return Schedule(width, depth, (32, 8) if tiled else (256, 1), not tiled, wide)
+
+
+GEOMETRY = (
+    *(f"{name}{axis}" for name in ("start", "stop", "low", "high") for axis in range(3)),
+    *("stride0", "stride1", "origin", "units", "tile1", "tile2", "count1", "count2"),
+    *("magic1", "shift1", "magic2", "shift2", "first_unit", "backwards"),
+)
+"""The words that precede a kernel's arguments."""
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A box cut into units of work: GPU blocks, or pieces that CPU threads share out."""
+
+    units: int
+    words: bytes
+    """All of `GEOMETRY` but its last two."""
+
+
+def tile(schedule: Schedule, target: Target, frame: Frame, box: Box) -> Tiling:
+    planes, rows, length = box.shape
+    points = planes * rows * length
+    if target.kind == "cpu":
+        # The thread count plays no part, so sums do not depend on it. A thread marches along the
+        # first axis, and three planes of a tile stay in its cache.
+        size = min(max(points // 1024, 512), 16384) // 64 * 64
+        tiles = (1, max(1, size // max(1, length)), size)
+    elif schedule.flat:
+        tiles = (schedule.depth, 1, schedule.width)
+    else:
+        tiles = (schedule.depth, schedule.block[1], schedule.block[0] * schedule.width)
+    counts = [max(1, -(-extent // each)) for extent, each in zip(box.shape, tiles)]
+    units = math.prod(counts)
+    if target.kind == "gpu" and schedule.flat:
+        units = -(-units // schedule.threads)
+    words = (
+        *(*box.start, *box.stop, *frame.low, *frame.high, *frame.strides, frame.origin),
+        *(units, *tiles[1:], *counts[1:], *_divisor(counts[1]), *_divisor(counts[2])),
+    )
+    return Tiling(units, struct.pack(f"{len(words)}q", *words))
+
+
+def _divisor(divisor: int) -> tuple[int, int]:
+    """(m, s) such that n // divisor = n m >> s for n < 2**31 (Granlund and Montgomery 1994)."""
+    shift = 31 + (divisor - 1).bit_length()
+    return -(-(1 << shift) // divisor), shift

@@ -1,0 +1,1 @@
+"""Ranks: their context, what each one owns, and the exchange of ghosts."""

@@ -1,0 +1,132 @@
+"""A group of ranks, and the device and precision that they compute with."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hpcsim.devices import limits
+from hpcsim.devices.choice import count_gpus, open_device
+from hpcsim.devices.device import Array, HostArray
+from hpcsim.errors import Error, InputError
+from hpcsim.parallel.world import world
+
+T = TypeVar("T")
+
+DEVICES = ("auto", "cpu", "gpu")
+PRECISIONS = {"single": "float32", "double": "float64"}
+
+_defaults: list["Context"] = []
+
+
+class Context:
+    """Making one is collective, as are its methods that say so.
+
+    `device` is "cpu", "gpu" or "auto": the variable HPCSIM_DEVICE if it is set, else the GPU if
+    every rank has one. `comm` is an mpi4py communicator, by default the world.
+    """
+
+    def __init__(self, device: str = "auto", precision: str = "single", comm: Any = None) -> None:
+        if device == "auto":
+            device = os.environ.get("HPCSIM_DEVICE") or "auto"
+        if device not in DEVICES:
+            raise InputError(f"the device must be auto, cpu or gpu, not {device!r}")
+        if precision not in PRECISIONS:
+            raise InputError(f"the precision must be single or double, not {precision!r}")
+        self.precision = precision
+        self.dtype = np.dtype(PRECISIONS[precision])
+        mpi = world().mpi
+        self._join((mpi.COMM_WORLD if comm is None else comm).Dup())
+        host = self.comm.Split_type(mpi.COMM_TYPE_SHARED)
+        self.host: str = mpi.Get_processor_name()
+        self.threads = _count_threads(host.allgather(limits.allowed_cores()), host.rank)
+        kind, self.reason = self._choose(device)
+        self.device = open_device(kind, host.rank, self.threads)
+        self.xp = self.device.xp
+        host.Free()
+        if "OMP_NUM_THREADS" not in os.environ and self.size > 1:
+            import threadpoolctl
+
+            threadpoolctl.threadpool_limits(self.threads, "blas")
+
+    def _join(self, comm: Any) -> None:
+        from mpi4py.util import pkl5
+
+        self.comm = comm
+        self.messages = pkl5.Intracomm(comm)
+        """The same ranks, for Python objects of any size."""
+        self.rank: int = comm.rank
+        self.size: int = comm.size
+
+    def _choose(self, device: str) -> tuple[str, str]:
+        if device == "cpu":
+            return "cpu", "as asked"
+        for rank, (gpus, reason) in enumerate(self.allgather(count_gpus())):
+            if not gpus:
+                where = f" (rank {rank})" if rank else ""
+                if device == "gpu":
+                    raise InputError(f"a GPU was asked for, but {reason}{where}: use --device cpu")
+                return "cpu", reason + where
+        return "gpu", "every rank has one"
+
+    def split(self, group: int) -> "Context":
+        """Collective. The ranks that give the same `group`, with the same devices and threads."""
+        part = object.__new__(Context)
+        vars(part).update(vars(self))
+        part._join(self.comm.Split(group, self.rank))
+        return part
+
+    def allgather(self, value: T) -> list[T]:
+        """Collective. Every rank's value, in order of rank."""
+        return [value] if self.size == 1 else self.comm.allgather(value)
+
+    def once(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Collective. Call `function` on rank 0, and give all ranks its result or its `Error`."""
+        outcome: Any = None
+        if self.rank == 0:
+            try:
+                outcome = function(*arguments)
+            except Error as error:
+                outcome = error
+        if self.size > 1:
+            outcome = self.messages.bcast(outcome)
+        if isinstance(outcome, Error):
+            raise outcome
+        return outcome
+
+    def to_host(self, array: Array) -> HostArray:
+        """A NumPy copy of an array of `xp`."""
+        return self.device.to_host(array)
+
+    def synchronize(self) -> None:
+        """Collective. Wait until every rank's launched work is done."""
+        self.device.synchronize()
+        self.comm.Barrier()
+
+    @contextmanager
+    def as_default(self) -> Iterator[None]:
+        """Within, whatever is given no context takes this one."""
+        _defaults.append(self)
+        try:
+            yield
+        finally:
+            _defaults.pop()
+
+
+def default_context() -> Context:
+    """A running job's context. In a script, one over all ranks, made at the first call."""
+    if not _defaults:
+        _defaults.append(Context())
+    return _defaults[-1]
+
+
+def _count_threads(cores: list[frozenset[int]], rank: int) -> int:
+    """OMP_NUM_THREADS, else this rank's cores, shared with the host's ranks that may use them."""
+    if asked := os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip():
+        if not (asked.isdecimal() and 1 <= int(asked) <= 4096):
+            raise InputError(f"OMP_NUM_THREADS must be a number from 1 to 4096, not {asked!r}")
+        return int(asked)
+    sharers = sum(bool(other & cores[rank]) for other in cores)
+    return max(1, int(min(len(cores[rank]) / sharers, limits.core_quota() / len(cores))))

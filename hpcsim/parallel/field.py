@@ -1,0 +1,187 @@
+"""A field: a layout and an array."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import numpy.typing as npt
+
+from hpcsim.devices.device import Array, HostArray
+from hpcsim.errors import InputError
+from hpcsim.kernels.form import Reach
+from hpcsim.kernels.signature import DTYPES, FieldType, kind_of
+from hpcsim.parallel.layout import Boundaries, Layout
+from hpcsim.parallel.recording import issue, refuse_while_recording
+
+_ALIGNMENT_BYTES = 256
+
+
+@dataclass(eq=False)
+class Storage:
+    array: Array
+    """A row for each component."""
+    address: int
+    fresh: Reach = frozenset()
+    """The reads for which the ghosts hold their owners' present values."""
+
+
+class Alarm(Protocol):
+    """Where kernels report a value that is not finite."""
+
+    clock: Any
+
+    def words(self) -> tuple[int, ...]: ...
+
+
+class Field:
+    """Made by a layout's `field()`. With `components`, its arrays gain a last axis."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        boundaries: Boundaries,
+        initial: Any,
+        dtype: npt.DTypeLike | None,
+        components: int | None,
+    ) -> None:
+        refuse_while_recording("making a field")
+        self.layout, self.context, self.components = layout, layout.context, components
+        if dtype is None:
+            dtype = initial.dtype if getattr(initial, "ndim", 0) else self.context.dtype
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        if self.dtype.name not in DTYPES:
+            raise InputError(
+                f"a field's dtype must be one of {', '.join(DTYPES)}, not {self.dtype}"
+            )
+        if components is not None and components < 1:
+            raise InputError(f"a field needs at least one component, not {components}")
+        self.shape = (*layout.shape, components) if components else layout.shape
+        self.type = FieldType(self.dtype.name, components, len(layout.shape), boundaries.walls)
+        self.alarm: Alarm | None = None
+        self.storage = self._allocate()
+        number = float if kind_of(self.dtype.name) == "real" else int
+        fixed = (number(self.dtype.type(value)) for value in boundaries.values)
+        self.words = (self.storage.array.shape[1], layout.frame.storage, *fixed)
+        """What follows its address among a kernel's arguments."""
+        self.fill(initial)
+
+    def _allocate(self) -> Storage:
+        device, itemsize = self.context.device, self.dtype.itemsize
+        unit = _ALIGNMENT_BYTES // itemsize
+        # An odd number of units keeps the components out of each other's cache sets.
+        rows, length = self.components or 1, (-(-self.layout.frame.storage // unit) | 1) * unit
+        raw = device.xp.zeros(rows * length + unit, self.dtype.name)
+        skip = -device.address(raw) % _ALIGNMENT_BYTES // itemsize
+        array = raw[skip : skip + rows * length].reshape(rows, length)
+        return Storage(array, device.address(array))
+
+    def _view(self) -> Array:
+        owned = self.layout.owned(self.storage.array)
+        return self.context.xp.moveaxis(owned, 0, -1) if self.components else owned[0]
+
+    @property
+    def local(self) -> Array:
+        """This rank's items, without a copy, for reading. `swap` takes the memory elsewhere."""
+        refuse_while_recording("reading a field")
+        return _read_only(self._view())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        if self.context.xp is np:
+            return np.array(self.local, dtype, copy=copy)
+        if copy is False:
+            raise ValueError("a field on a GPU cannot be a NumPy array without a copy")
+        return np.asarray(self.context.to_host(self.local), dtype)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return self.local.__cuda_array_interface__
+
+    def __dlpack__(self, **options: Any) -> Any:
+        refuse_while_recording("reading a field")
+        return self._view().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.storage.array.__dlpack_device__()
+
+    @contextmanager
+    def edit(self) -> Iterator[Array]:
+        """Collective. This rank's items, for writing until the block ends."""
+        refuse_while_recording("editing a field")
+        storage, view = self.storage, self._view()
+        storage.fresh = frozenset()
+        try:
+            yield view
+        finally:
+            storage.fresh = frozenset()
+            _read_only(view)
+
+    def fill(self, values: Any) -> None:
+        """Collective. Take a number, one for each component, an array of the whole, or a function.
+
+        The function gets NumPy arrays of coordinates, for a bounded piece at a time.
+        """
+        xp = self.context.xp
+        if not callable(values):
+            values = values if hasattr(values, "shape") else np.asarray(values)
+            if values.shape not in ((), self.shape[len(self.layout.shape) :], self.shape):
+                raise InputError(
+                    f"an array of shape {values.shape} cannot fill a field of {self.shape}"
+                )
+        with self.edit() as view:
+            if not callable(values) and values.shape != self.shape:
+                view[...] = xp.asarray(values)
+                return
+            for local, whole, coordinates in self.layout.pieces():
+                piece = values(*coordinates) if callable(values) else values[whole]
+                if self.components and isinstance(piece, tuple):
+                    piece = np.stack(np.broadcast_arrays(*piece), axis=-1)
+                view[local] = xp.asarray(piece, self.dtype.name)
+
+    def gather(self, region: Any = ()) -> HostArray | None:
+        """Collective. The field, or a `region` of it such as `np.s_[3, ::2]`, on rank 0 only."""
+        context = self.context
+        shape, local, target = self.layout.select(region)
+        part = context.to_host(self.local[local])
+        if context.rank:
+            context.messages.ssend((target, part), 0)
+            return None
+        whole = np.empty(shape + self.shape[len(self.layout.shape) :], self.dtype)
+        whole[target] = part
+        for rank in range(1, context.size):
+            target, part = context.messages.recv(source=rank)
+            whole[target] = part
+        indexed = region if isinstance(region, tuple) else (region,)
+        return whole.squeeze(
+            tuple(a for a, each in enumerate(indexed) if not isinstance(each, slice))
+        )
+
+
+def _read_only(view: Array) -> Array:
+    if isinstance(view, np.ndarray):  # CuPy has no read-only arrays.
+        view.flags.writeable = False
+    return view
+
+
+@dataclass(frozen=True)
+class Swap:
+    first: Field
+    second: Field
+
+    def run(self) -> None:
+        self.share_alarm()
+        self.first.storage, self.second.storage = self.second.storage, self.first.storage
+
+    def share_alarm(self) -> None:
+        """What is written to one of the two is about to be the other's."""
+        self.first.alarm = self.second.alarm = self.first.alarm or self.second.alarm
+
+
+def swap(first: Field, second: Field) -> None:
+    """Exchange two fields' contents, with no copy. Unlike `a, b = b, a`, this can be recorded."""
+    if not (isinstance(first, Field) and isinstance(second, Field)):
+        raise InputError("swap takes two fields")
+    if (first.layout, first.dtype, first.shape) != (second.layout, second.dtype, second.shape):
+        raise InputError("fields can be swapped only if their layout, dtype and components agree")
+    issue(Swap(first, second))

@@ -1,0 +1,92 @@
+"""Items shared among ranks by lists of global ids: mesh nodes, vertices, particles."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from hpcsim.devices.device import Array, HostArray
+from hpcsim.errors import InputError
+from hpcsim.kernels.form import Offset
+from hpcsim.kernels.schedule import Box, Frame
+from hpcsim.parallel.context import Context, default_context
+from hpcsim.parallel.field import Field
+from hpcsim.parallel.layout import Boundaries, Layout, Transfer
+
+
+class IndexLayout(Layout):
+    """Collective. Each id from 0 to the total is `owned` by one rank; `ghosts` are others' ids.
+
+    A rank stores its owned items first and its ghosts after them, each in the order given.
+    """
+
+    def __init__(
+        self, owned: npt.ArrayLike, ghosts: npt.ArrayLike = (), context: Context | None = None
+    ) -> None:
+        super().__init__(context or default_context())
+        self.ids, self.ghosts = (np.array(ids, np.int64).ravel() for ids in (owned, ghosts))
+        counts = self.context.allgather((self.ids.size, self.ghosts.size))
+        self.shape = (sum(count for count, _ in counts),)
+        self.has_ghosts = any(count for _, count in counts)
+        self.frame = Frame.line(self.ids.size + self.ghosts.size)
+        self.box = Box((0, 0, 0), (1, 1, self.ids.size))
+        self._transfers = self._find_transfers()
+
+    def field(
+        self, initial: Any = 0, dtype: npt.DTypeLike | None = None, components: int | None = None
+    ) -> Field:
+        """`initial` is a number, an array of the whole, or a function of an array of ids."""
+        return Field(self, Boundaries(), initial, dtype, components)
+
+    def _find_transfers(self) -> list[Transfer]:
+        """Rank r keeps the directory of the ids that equal r modulo the number of ranks."""
+        context, (total,) = self.context, self.shape
+        size, trade = context.size, context.comm.alltoall
+        every = np.concatenate([self.ids, self.ghosts])
+        if any(context.allgather(bool(((every < 0) | (every >= total)).any()))):
+            raise InputError(f"the ranks own {total} items, so ids must lie from 0 to {total - 1}")
+        directory = np.full((len(range(context.rank, total, size)), 2), -1)
+        claims = [np.stack([self.ids[at], at], axis=1) for at in _groups(self.ids % size, size)]
+        for owner, claim in enumerate(trade(claims)):
+            directory[claim[:, 0] // size] = np.stack(
+                [np.full(len(claim), owner), claim[:, 1]], axis=1
+            )
+        if any(context.allgather(bool((directory < 0).any()))):
+            raise InputError("an id is owned twice: each must be owned by exactly one rank")
+        asked = _groups(self.ghosts % size, size)
+        answers = trade(
+            [directory[ids // size] for ids in trade([self.ghosts[at] for at in asked])]
+        )
+        homes = np.empty((self.ghosts.size, 2), np.int64)
+        homes[np.concatenate(asked)] = np.concatenate(answers)
+        wanted = _groups(homes[:, 0], size)
+        sends = trade([homes[at, 1] for at in wanted])
+        return [
+            Transfer(rank, send, self.ids.size + at)
+            for rank, (send, at) in enumerate(zip(sends, wanted))
+            if send.size or at.size
+        ]
+
+    def owned(self, storage: Array) -> Array:
+        return storage[:, : self.ids.size]
+
+    def select(self, region: Any) -> tuple[tuple[int, ...], Any, Any]:
+        if region != ():
+            raise InputError("only a grid's field can be gathered in part")
+        return self.shape, (slice(None),), (self.ids,)
+
+    def pieces(self) -> Iterator[tuple[Any, Any, tuple[HostArray, ...]]]:
+        yield (slice(None),), (self.ids,), (self.ids,)
+
+    def global_index(self, position: int) -> tuple[int, ...]:
+        return (int(self.ids[position]),)
+
+    def transfers(self, offsets: frozenset[Offset | None]) -> list[Transfer]:
+        return self._transfers
+
+
+def _groups(keys: HostArray, count: int) -> list[HostArray]:
+    """For each key below `count`, the places that hold it."""
+    ends = np.cumsum(np.bincount(keys, minlength=count))
+    return np.split(np.argsort(keys, kind="stable"), ends[:-1])

@@ -1,0 +1,78 @@
+"""Which global items a rank owns, where it stores them, and which ghosts it trades."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from hpcsim.devices.device import Array, HostArray
+from hpcsim.kernels.form import Offset, Walls
+from hpcsim.kernels.schedule import Box, Frame
+from hpcsim.parallel.context import Context
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """Storage positions to send to a rank, and those that its message fills."""
+
+    rank: int
+    send: HostArray
+    receive: HostArray
+
+
+@dataclass(frozen=True)
+class Boundaries:
+    """What a stencil sees past each face, and the values of the fixed ones, in order."""
+
+    walls: Walls = (("ghost", "ghost"),) * 3
+    values: tuple[float, ...] = ()
+
+
+class Layout(ABC):
+    """Fields on one layout have the same storage, item for item."""
+
+    context: Context
+    shape: tuple[int, ...]
+    """Of the whole."""
+    frame: Frame
+    box: Box
+    """The points that this rank owns."""
+    has_ghosts: bool
+    """Whether any rank has some."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.cache: dict[Hashable, Any] = {}
+        """Exchanges and launch plans, which live as long as the layout."""
+
+    @abstractmethod
+    def owned(self, storage: Array) -> Array:
+        """A view of the owned items of `storage`, whose first axis is the component."""
+
+    @abstractmethod
+    def select(self, region: Any) -> tuple[tuple[int, ...], Any, Any]:
+        """A region's shape, and the index of this rank's part in `owned` and in the region."""
+
+    @abstractmethod
+    def pieces(self) -> Iterator[tuple[Any, Any, tuple[HostArray, ...]]]:
+        """Bounded parts of the owned items: index in `owned`, index in the whole, coordinates."""
+
+    @abstractmethod
+    def global_index(self, position: int) -> tuple[int, ...]:
+        """Which item is stored at an owned position."""
+
+    @abstractmethod
+    def transfers(self, offsets: frozenset[Offset | None]) -> list[Transfer]:
+        """What must be traded before a kernel reads at these offsets."""
+
+    def regions(self, offsets: frozenset[Offset | None]) -> list[Box]:
+        """The points that read no ghost at these offsets, then boxes that cover the others."""
+        return [Box((0, 0, 0), (1, 1, 0)), self.box]
+
+    def describe(self, index: tuple[int, ...], unit: str) -> str:
+        """Where an item is, for a message. `unit` is that of its coordinates, if it has any."""
+        return f"item {index[0]}"
+
+    def refusal(self, offsets: frozenset[Offset | None]) -> str | None:
+        """Why a kernel cannot read at these offsets, if it cannot."""
+        return None

@@ -1,0 +1,1 @@
+"""Launching kernels: overlap with the exchange, reductions, and recorded steps."""

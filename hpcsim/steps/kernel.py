@@ -1,0 +1,137 @@
+"""Kernels: Python functions that the framework reads, and calls over a rank's points."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, overload
+
+from hpcsim.devices.choice import target_of
+from hpcsim.errors import KernelError
+from hpcsim.kernels.reading.read import definition_place, read_kernel
+from hpcsim.kernels.reading.source import Refusal, syntax_tree
+from hpcsim.kernels.schedule import Box, Frame, Schedule, default_schedule
+from hpcsim.kernels.signature import Signature
+from hpcsim.kernels.translation import Translation, emit
+from hpcsim.parallel.context import Context, default_context
+from hpcsim.parallel.field import Field
+from hpcsim.parallel.index_layout import IndexLayout
+from hpcsim.parallel.layout import Layout
+from hpcsim.parallel.recording import issue
+from hpcsim.steps.arguments import plain
+from hpcsim.steps.launch import Launch
+from hpcsim.steps.plan import Plan
+from hpcsim.steps.values import Counter, Reduction, Subset
+
+
+class Kernel:
+    """Made by `stencil` or `range_kernel`. Calling it launches it, or records the launch."""
+
+    def __init__(self, function: Callable[..., None], stencil: bool, approximate: bool) -> None:
+        if not isinstance(function, FunctionType):
+            raise KernelError(f"a kernel is made from a plain function, not from {function!r}")
+        functools.update_wrapper(self, function)
+        self.function, self.is_stencil, self.approximate = function, stencil, approximate
+        self.schedule: Schedule | None = None
+        """Overrides the schedule that is chosen from the kernel and the box."""
+        self.plans: dict[Any, Plan] = {}
+        self._translations: dict[Any, Translation] = {}
+        self._signature = inspect.signature(function)
+        names = list(self._signature.parameters)
+        self.parameters = names[not stencil :]
+        kinds = {parameter.kind for parameter in self._signature.parameters.values()}
+        if not names or kinds - {inspect.Parameter.POSITIONAL_OR_KEYWORD}:
+            raise self.error("a kernel needs parameters, all plain: no *, / or **")
+        try:
+            syntax_tree(function)  # Now, before its file can be edited.
+        except Refusal as refusal:
+            raise self.error(str(refusal)) from None
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> None:
+        launch = self._launch(arguments, keywords)
+        launch.bind()
+        issue(launch)
+
+    def source(self, *arguments: Any, device: str | None = None) -> str:
+        """The CUDA ("gpu") or LLVM ("cpu") that these arguments give; by default, for theirs."""
+        launch = self._launch(arguments, {})
+        target = target_of(device) if device else launch.context.device.target
+        program, _ = read_kernel(self.function, launch.signature(), target.kind, self.approximate)
+        over = launch.over
+        frame, box = Frame.line(1), Box((0, 0, 0), (1, 1, 1))
+        if isinstance(over, Layout):
+            frame, box = over.frame, over.box
+        return emit(program, self.schedule or default_schedule(program, target, frame, box), target)
+
+    def error(self, problem: str) -> KernelError:
+        return KernelError(
+            f"{definition_place(self.function)}: {self.function.__name__}: {problem}"
+        )
+
+    def translate(self, signature: Signature, context: Context) -> Translation:
+        key = signature, context.device.target, context.device.identity, context.threads
+        translation = self._translations.get(key)
+        if translation is None or not translation.is_current():
+            translation = Translation(self.function, signature, self.approximate, context.device)
+            self._translations[key] = translation
+        return translation
+
+    def fold(self, partials: Any, reduction: Reduction) -> Launch:
+        launch = Launch(_fold, partials.size, False, (partials, reduction), reduction.context)
+        launch.bind()
+        return launch
+
+    def _launch(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Launch:
+        if keywords or len(arguments) != len(self._signature.parameters):
+            try:
+                bound = self._signature.bind(*arguments, **keywords)
+            except TypeError as error:
+                raise self.error(str(error)) from None
+            bound.apply_defaults()
+            arguments = bound.args
+        arguments = plain(arguments)
+        if self.is_stencil:
+            layouts = {each.layout for each in arguments if isinstance(each, Field)}
+            if len(layouts) != 1 or isinstance(grid := layouts.pop(), IndexLayout):
+                raise self.error("a stencil takes one or more fields, all on the same grid")
+            return Launch(self, grid, True, arguments, grid.context)
+        over = arguments[0]
+        if not (isinstance(over, IndexLayout | Subset) or (type(over) is int and over >= 0)):
+            raise self.error("its first argument must be a count, a Subset or an IndexLayout")
+        placed = (
+            a for a in arguments if isinstance(a, Layout | Field | Subset | Reduction | Counter)
+        )
+        context = next((each.context for each in placed), None) or default_context()
+        return Launch(self, over, False, arguments[1:], context)
+
+
+Decorator = Callable[[Callable[..., None]], Kernel]
+
+
+@overload
+def stencil(function: Callable[..., None], /, *, approximate: bool = ...) -> Kernel: ...
+@overload
+def stencil(*, approximate: bool = ...) -> Decorator: ...
+def stencil(function: Any = None, /, *, approximate: bool = False) -> Kernel | Decorator:
+    """A kernel for one point of a grid, which indexes its fields by offsets from that point.
+
+    `approximate` allows faster division, `exp` and `log`, good to about 1e-6 in single precision.
+    """
+    make = functools.partial(Kernel, stencil=True, approximate=approximate)
+    return make if function is None else make(function)
+
+
+@overload
+def range_kernel(function: Callable[..., None], /, *, approximate: bool = ...) -> Kernel: ...
+@overload
+def range_kernel(*, approximate: bool = ...) -> Decorator: ...
+def range_kernel(function: Any = None, /, *, approximate: bool = False) -> Kernel | Decorator:
+    """A kernel for one index, its first parameter. A call gives there what the index runs over."""
+    make = functools.partial(Kernel, stencil=False, approximate=approximate)
+    return make if function is None else make(function)
+
+
+@range_kernel
+def _fold(i: int, partials: Any, total: Reduction) -> None:
+    """Leaves fewer partial results each time, until a single unit writes the value itself."""
+    total.add(partials[i])

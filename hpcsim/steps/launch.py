@@ -1,0 +1,207 @@
+"""One call of a kernel: its checks, the exchange hidden behind its interior, and its reductions."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from hpcsim.errors import KernelError
+from hpcsim.kernels.form import Reach
+from hpcsim.kernels.schedule import Box, Frame, Schedule
+from hpcsim.kernels.signature import SameAs, Signature
+from hpcsim.kernels.translation import Translation
+from hpcsim.parallel.context import Context
+from hpcsim.parallel.exchange import Exchange
+from hpcsim.parallel.field import Field
+from hpcsim.parallel.layout import Layout
+from hpcsim.steps.arguments import precision, types_of, words_of
+from hpcsim.steps.plan import Plan
+from hpcsim.steps.values import Reduction, Subset
+
+_MOST_PLANS = 64
+
+
+class Launchable(Protocol):
+    """What a launch needs of its kernel."""
+
+    parameters: list[str]
+    schedule: Schedule | None
+    plans: dict[Any, Plan]
+
+    def translate(self, signature: Signature, context: Context) -> Translation: ...
+    def error(self, problem: str) -> KernelError: ...
+    def fold(self, partials: Any, reduction: Reduction) -> "Launch": ...
+
+
+@dataclass
+class Launch:
+    """`over` is a stencil's grid, or a range kernel's layout, count or subset."""
+
+    kernel: Launchable
+    over: Layout | int | Subset
+    stencil: bool
+    values: tuple[Any, ...]
+    context: Context
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Launch) and self._identities() == other._identities()
+
+    def _identities(self) -> list[Any]:
+        """Numbers count by value, arrays by the memory that they view, and the rest as objects."""
+        return [
+            repr(words_of(each, self.context))
+            if isinstance(each, int | float | tuple | self.context.xp.ndarray)
+            else id(each)
+            for each in (self.kernel, self.over, *self.values)
+        ]
+
+    def signature(self) -> Signature:
+        try:
+            arguments = types_of(self.values, self.kernel.parameters, self.context)
+        except KernelError as error:
+            raise self.kernel.error(str(error)) from None
+        over: Any = "subset" if isinstance(self.over, Subset) else "count"
+        if self.stencil and isinstance(self.over, Layout):
+            over = len(self.over.shape)
+        return Signature(over, arguments, precision(arguments, self.context))
+
+    def bind(self) -> None:
+        """Translate the kernel for the arguments as they are now, and check them against it."""
+        signature = self.signature()
+        self.translation = self.kernel.translate(signature, self.context)
+        accesses = self.translation.program.accesses
+        self._passed = [
+            v for v, of in zip(self.values, signature.arguments) if not isinstance(of, SameAs)
+        ]
+        self._written: list[Field] = []
+        self._reads: list[tuple[Field, Reach]] = []
+        self._reductions: list[Reduction] = []
+        self._plans: dict[bool, tuple[Plan, list[Launch]]] = {}
+        for number, access in accesses.items():
+            value, name = self.values[number], self.kernel.parameters[number]
+            if access.by_own_index:
+                self._check_length(value, name)
+            if isinstance(value, Field):
+                if access.written:
+                    self._written.append(value)
+                if access.reach:
+                    if refusal := value.layout.refusal(frozenset(o for _, o in access.reach)):
+                        raise self.kernel.error(f"{name} {refusal}")
+                    if value.layout.has_ghosts:
+                        self._reads.append((value, access.reach))
+            elif access.written and isinstance(value, Reduction):
+                self._reductions.append(value)
+            elif access.written and value is self.over:
+                raise self.kernel.error(
+                    f"{name} is the subset that it runs over: append to another"
+                )
+            elif access.written and isinstance(value, np.ndarray) and not value.flags.writeable:
+                raise self.kernel.error(f"{name} is written, but is read-only")
+
+    def _check_length(self, value: Any, name: str) -> None:
+        count = self.over.box.stop[2] if isinstance(self.over, Layout) else self.over
+        if isinstance(value, Field):
+            if value.layout is not self.over:
+                raise self.kernel.error(
+                    f"the field {name} is indexed by the kernel's index, so the kernel must run "
+                    "over that field's index layout, or over a subset"
+                )
+        elif value.shape[0] < count:
+            raise self.kernel.error(
+                f"it runs over {count} indices, but {name} has {value.shape[0]}"
+            )
+
+    def plan(self, overlapped: bool) -> tuple[Plan, list["Launch"]]:
+        """The compiled boxes, and the launches that fold their partial results."""
+        if overlapped not in self._plans:
+            plan = self._find_plan(overlapped)
+            folds = [self.kernel.fold(*each) for each in self._partials(plan) if plan.units > 1]
+            for fold in folds:
+                fold.plan(False)
+            self._plans[overlapped] = plan, folds
+        return self._plans[overlapped]
+
+    def _find_plan(self, overlapped: bool) -> Plan:
+        over, schedule = self.over, self.kernel.schedule
+        size = over.capacity if isinstance(over, Subset) else over
+        cache: dict[Any, Any] = over.cache if isinstance(over, Layout) else self.kernel.plans
+        key = (self.translation, schedule, overlapped, size if isinstance(size, int) else None)
+        if key not in cache:
+            if isinstance(size, Layout):
+                offsets = frozenset(o for _, reach in self._reads for _, o in reach)
+                frame, boxes = size.frame, size.regions(offsets) if overlapped else [size.box]
+            else:
+                frame = Frame.line(size)
+                boxes = [Box((0, 0, 0), (1, 1, count)) for count in [0] * overlapped + [size]]
+                if len(cache) >= _MOST_PLANS:
+                    cache.clear()
+            cache[key] = Plan(self.translation, frame, boxes, schedule)
+        return cache[key]
+
+    def _partials(self, plan: Plan) -> list[tuple[Any, Reduction]]:
+        return [(plan.partials[row], each) for row, each in enumerate(self._reductions)]
+
+    def prepare(self) -> None:
+        """Do now all the compiling and allocating that `run` may need."""
+        self.bind()
+        self.plan(False)
+        if self._reads:
+            self.plan(True)
+            self._exchanges(self._reads)
+
+    def run(self) -> None:
+        self._run_here()
+        for reduction in self._reductions:
+            reduction.combine_ranks()
+
+    def _run_here(self) -> None:
+        stale = [(field, reach) for field, reach in self._reads if not reach <= field.storage.fresh]
+        plan, folds = self.plan(bool(stale))
+        arguments = self.translation.pack(self._words(plan))
+        if stale:
+            self._overlap(plan, arguments, stale)
+        else:
+            plan.pieces[0].launch(arguments)
+        for written in self._written:
+            written.storage.fresh = frozenset()
+        for fold in folds:
+            fold._run_here()
+        self.translation.expect_faults()
+
+    def _words(self, plan: Plan) -> list[Any]:
+        words = list(self.over.words()) if isinstance(self.over, Subset) else []
+        for value in self._passed:
+            if not isinstance(value, Reduction):
+                words += words_of(value, self.context)
+            elif plan.units > 1 and value in self._reductions:
+                partials = plan.partials[self._reductions.index(value)]
+                words += value.address, self.context.device.address(partials)
+            else:
+                words += value.address, value.address
+        return words
+
+    def _exchanges(self, fields: list[tuple[Field, Reach]]) -> list[tuple[Exchange, Field]]:
+        return [(Exchange.of(f, reach, tag), f) for tag, (f, reach) in enumerate(fields, 1)]
+
+    def _overlap(self, plan: Plan, arguments: bytes, stale: list[tuple[Field, Reach]]) -> None:
+        device, exchanges = self.context.device, self._exchanges(stale)
+        interior, *boundary = plan.pieces
+        device.fork()
+        with device.side_stream():
+            for exchange, each in exchanges:
+                exchange.pack(each)
+        # A GPU gets its interior before the host waits for the packing. A CPU's messages must
+        # leave before it turns to the interior.
+        if device.asynchronous:
+            interior.launch(arguments)
+            device.wait_for_side_stream()
+        for exchange, _ in exchanges:
+            exchange.send()
+        if not device.asynchronous:
+            interior.launch(arguments)
+        with device.side_stream():
+            for exchange, each in exchanges:
+                exchange.finish(each)
+            for piece in boundary:
+                piece.launch(arguments)
+        device.join()

@@ -1,0 +1,112 @@
+"""Fixtures for all tests: a context on each device, and the command as users run it."""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+import hpcsim
+from hpcsim.devices.choice import count_gpus
+from hpcsim.kernels.emitters.cuda import emit_cuda
+from hpcsim.kernels.reading.read import read_kernel
+from hpcsim.kernels.schedule import Schedule
+from hpcsim.kernels.translation import Translation
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+# Tests start more ranks than the machine has cores, perhaps as root.
+CROWDED = {
+    "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+}
+
+
+def pytest_runtest_setup(item):
+    gpus, reason = count_gpus()
+    if item.get_closest_marker("gpu") and not gpus:
+        pytest.skip(reason)
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def context(device):
+    """The default context during the test: all ranks, single precision, each device in turn."""
+    context = _context(device)
+    with context.as_default():
+        yield context
+
+
+_context = functools.cache(hpcsim.Context)
+
+
+@pytest.fixture(autouse=True)
+def cuda_compiles(monkeypatch, request):
+    """Without a GPU, every kernel that a test runs on the CPU must also get through NVRTC."""
+    if count_gpus()[0] or request.node.get_closest_marker("mpi"):
+        return
+    try:
+        from hpcsim.devices.nvrtc import compile_cuda
+    except ImportError:
+        assert not os.environ.get("CI"), "CI must have NVRTC: install the extra nvrtc"
+        return
+    translate = Translation.__init__
+
+    def translate_twice(self, function, signature, approximate, device):
+        translate(self, function, signature, approximate, device)
+        program, _ = read_kernel(function, signature, "gpu", approximate)
+        compile_cuda(emit_cuda(program, Schedule()), "90")
+
+    monkeypatch.setattr(Translation, "__init__", translate_twice)
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Run Python in `tmp_path`, alone or on `ranks` ranks. Gives the finished process."""
+
+    def run(*arguments, ranks=None, env=None, timeout=300):
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        launcher = [shutil.which("mpirun", path=path), "-n", str(ranks)] if ranks else []
+        return subprocess.run(
+            [*launcher, sys.executable, *map(str, arguments)],
+            cwd=tmp_path,
+            env={**os.environ, **CROWDED, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+
+    return run
+
+
+@pytest.fixture
+def command(python):
+    """Run `python -m hpcsim` in the same way."""
+    return functools.partial(python, "-m", "hpcsim")
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    if not os.environ.get("HPCSIM_REFERENCE_DATA"):
+        pytest.skip("HPCSIM_REFERENCE_DATA does not name the folder of other people's files")
+    return Path(os.environ["HPCSIM_REFERENCE_DATA"])
