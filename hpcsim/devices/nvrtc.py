@@ -15,11 +15,11 @@ def compile_cuda(source: str, capability: str) -> bytes:
         program = nvrtc.createProgram(source, "kernel.cu", [], [])
         try:
             nvrtc.compileProgram(program, options)
-            return nvrtc.getCUBIN(program)
+            return nvrtc.getCUBIN(program) + b"\0"  # CuPy strips the last byte, as from a string.
         except nvrtc.NVRTCError as error:
             error.add_note(nvrtc.getProgramLog(program))
             raise
         finally:
             nvrtc.destroyProgram(program)
 
-    return cached(source, f"nvrtc {nvrtc.getVersion()} {options}", build)
+    return cached(source, f"NVRTC {nvrtc.getVersion()} {options}", build)

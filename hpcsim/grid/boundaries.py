@@ -36,7 +36,10 @@ def resolve(given: Boundary | Mapping[str, Boundary] | None, defaults: Faces, ax
     if given is None:
         return defaults
     if not isinstance(given, Mapping):
-        given = {a: given for a, faces in zip(axes, defaults) if not isinstance(faces[0], Periodic)}
+        walled = [axis for axis, faces in zip(axes, defaults) if faces[0] != Periodic()]
+        if not walled and given != Periodic():
+            raise InputError(f"every axis is periodic, so no face can be {given!r}")
+        given = dict.fromkeys(walled, given)
     keys = [axis + side for axis in axes for side in ("", "-", "+")]
     for key, boundary in given.items():
         if key not in keys:

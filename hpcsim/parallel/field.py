@@ -11,7 +11,7 @@ import numpy.typing as npt
 from hpcsim.devices.device import Array, HostArray
 from hpcsim.errors import InputError
 from hpcsim.kernels.form import Reach
-from hpcsim.kernels.signature import DTYPES, FieldType, kind_of
+from hpcsim.kernels.signature import DTYPES, FieldType
 from hpcsim.parallel.layout import Boundaries, Layout
 from hpcsim.parallel.recording import issue, refuse_while_recording
 
@@ -61,8 +61,7 @@ class Field:
         self.type = FieldType(self.dtype.name, components, len(layout.shape), boundaries.walls)
         self.alarm: Alarm | None = None
         self.storage = self._allocate()
-        number = float if kind_of(self.dtype.name) == "real" else int
-        fixed = (number(self.dtype.type(value)) for value in boundaries.values)
+        fixed = np.array(boundaries.values).astype(self.dtype).tolist()
         self.words = (self.storage.array.shape[1], layout.frame.storage, *fixed)
         """What follows its address among a kernel's arguments."""
         self.fill(initial)

@@ -29,7 +29,7 @@ class Cell:
     """As stored."""
     rest_mV: float
 
-    @functools.cached_property
+    @property
     def step(self) -> Callable[..., Any]:
         """(V in mV, states, inward stimulus in A/F, dt in ms) -> (dV/dt, the states dt later)."""
         return hpcsim.function_from_source(self.source, {"math": math})

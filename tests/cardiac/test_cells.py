@@ -1,0 +1,129 @@
+"""The built-in cells against their CellML files and an implicit solver, and in both precisions."""
+
+import csv
+
+import myokit
+import myokit.formats
+import numpy as np
+import pytest
+from scipy.integrate import solve_ivp
+
+import hpcsim
+from hpcsim_cardiac.cells.library import CELLS
+from hpcsim_cardiac.cells.translate import built_in_cell
+
+LAYERS = {"epi": "epi", "mid": "M", "endo": "endo"}
+CONCENTRATIONS = ("Ca_i", "Ca_SR", "Ca_ss", "Na_i", "K_i")
+
+
+def by_name(model, values):
+    return {state.name().lower(): value for state, value in zip(model.states(), values)}
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_every_rate_equals_the_cellml_files(reference_data, layer):
+    path = reference_data / f"cardiac/cellml/ten_tusscher_model_2006_{LAYERS[layer]}.cellml"
+    theirs = myokit.formats.importer("cellml").model(str(path))
+    ours = CELLS[f"ten_tusscher_2006_{layer}"].model()
+    initial = by_name(ours, ours.initial_values(True))
+    assert initial == by_name(theirs, theirs.initial_values(True))
+    theirs.get("membrane.i_Stim").set_rhs(-3)
+    ours.label("stimulus_current").set_rhs(-3)
+    rng = np.random.default_rng(0)
+    for V in np.linspace(-95, 60, 40):
+        state = {name: rng.random() for name in initial} | {"v": V}
+        state |= {c.lower(): initial[c.lower()] * rng.uniform(0.5, 5) for c in CONCENTRATIONS}
+        rates = [
+            by_name(m, m.evaluate_derivatives([state[s.name().lower()] for s in m.states()]))
+            for m in (ours, theirs)
+        ]
+        assert rates[0] == pytest.approx(rates[1], rel=1e-9, abs=1e-18)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_beat_matches_cvodes_on_the_cellml_file(
+    reference_data, simulate, single_cell, beat, layer
+):
+    with (reference_data / "cardiac/cellml/reference.csv").open() as file:
+        rows = {row["file"]: row for row in csv.DictReader(file)}
+    row = rows[f"ten_tusscher_model_2006_{LAYERS[layer]}.cellml"]
+    run = simulate(single_cell(layer, 600, 0.001, start_ms=100) | {"output.trace_every_ms": 0.02})
+    rest, peak, apd90 = beat(*run.traces[:, 5000:])
+    assert rest == pytest.approx(float(row["rest_mV"]), abs=0.02)
+    assert peak == pytest.approx(float(row["peak_mV"]), abs=0.3)
+    assert apd90 == pytest.approx(float(row["apd90_ms"]), abs=0.2)
+
+
+def test_the_kernel_converges_to_an_implicit_solution(simulate, single_cell):
+    """Forward Euler and Rush-Larsen are of first order. Myokit alone evaluates the oracle."""
+    model = CELLS["ten_tusscher_2006_epi"].model()
+    stimulus = model.label("stimulus_current")
+    names = [myokit.Name(each) for each in (*model.states(), stimulus)]
+    rates = [state.rhs().clone(expand=True, retain=[stimulus]) for state in model.states()]
+
+    def derivatives(_, state, current):
+        values = dict(zip(names, (*state.tolist(), current)))
+        return [rate.eval(values) for rate in rates]
+
+    state = model.initial_values(True)
+    for span, current in (((0, 1), -52.0), ((1, 12), 0.0)):
+        solution = solve_ivp(
+            derivatives, span, state, "LSODA", args=[current], rtol=1e-7, atol=1e-10
+        )
+        state = solution.y[:, -1]
+    exact = {each.name(): value for each, value in zip(model.states(), state)}
+
+    def error(step_ms):
+        final = simulate(single_cell("epi", 12, step_ms), "double").final_states["cell"]
+        return max(abs(final[name] - value) / (abs(value) + 1e-6) for name, value in exact.items())
+
+    coarse, fine = error(0.002), error(0.001)
+    assert fine < 0.01
+    assert coarse / fine == pytest.approx(2, abs=0.1)
+
+
+def test_the_calcium_current_is_smooth_through_15_mV(context):
+    cell = built_in_cell("ten_tusscher_2006_epi")
+    step = cell.step
+    open_gates = tuple(0.5 - o if n == "d" else 0.0 for n, o in zip(cell.names, cell.origins))
+
+    @hpcsim.range_kernel(approximate=True)
+    def rate(i, out, V):
+        out[i] = step(V[i], open_gates, 0.0, 0.01)[0]
+
+    V = (15 + np.array([-1e-3, -1e-5, -1e-6, 0, 1e-6, 1e-5, 1e-3])).astype("float32")
+    out = context.xp.zeros(V.size, "float32")
+    rate(V.size, out, context.xp.asarray(V))
+    np.testing.assert_allclose(context.to_host(out), context.to_host(out)[0], rtol=3e-4)
+
+
+@pytest.mark.parametrize(
+    ("layer", "step_ms"),
+    [
+        ("epi", 0.01),
+        *(pytest.param(layer, 0.005, marks=pytest.mark.long) for layer in LAYERS),
+        *(pytest.param(layer, 0.01, marks=pytest.mark.long) for layer in ("mid", "endo")),
+    ],
+)
+def test_single_precision_follows_double_for_20_beats(simulate, single_cell, beat, layer, step_ms):
+    changes = single_cell(layer, 20_000, step_ms, period_ms=1000)
+    single, double = simulate(changes), simulate(changes, "double")
+    assert len(single.activations_ms["cell"]) == 20
+    model = CELLS[f"ten_tusscher_2006_{layer}"].model()
+    for name in CONCENTRATIONS:
+        start = by_name(model, model.initial_values(True))[name.lower()]
+        drifts = [run.final_states["cell"][name] - start for run in (single, double)]
+        print(name, drifts, drifts[0] / drifts[1] - 1)
+        assert drifts[0] == pytest.approx(drifts[1], rel=0.01), name
+    apd90 = [beat(*run.traces[:, 190_000:])[2] for run in (single, double)]
+    print("APD90", apd90)
+    assert apd90[0] == pytest.approx(apd90[1], abs=0.5)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_cell_is_stable_at_its_longest_step(simulate, single_cell, beat, layer):
+    longest = CELLS[f"ten_tusscher_2006_{layer}"].longest_step_ms
+    coarse, fine = (simulate(single_cell(layer, 1500, ms, period_ms=500)) for ms in (longest, 0.02))
+    assert len(coarse.activations_ms["cell"]) == 3
+    durations = [beat(*run.traces[:, 10_000:])[2] for run in (coarse, fine)]
+    assert durations[0] == pytest.approx(durations[1], rel=0.02)
