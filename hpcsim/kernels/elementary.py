@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from hpcsim.kernels.intrinsics import exponent, fma, quotient, rint, scale
+from hpcsim.kernels.intrinsics import exponent, floor, fma, quotient, rint, scale
 
 
 @dataclass(frozen=True)
@@ -134,11 +134,15 @@ def modulo(a: int, b: int) -> int:
 
 def real_modulo(a: float, b: float) -> float:
     rest = math.fmod(a, b)
-    return rest + b if (rest != 0) & ((rest < 0) != (b < 0)) else rest
+    return math.copysign(rest + b if (rest != 0) & ((rest < 0) != (b < 0)) else rest, b)
 
 
 def real_floor_divide(a: float, b: float) -> float:
-    return rint((a - a % b) / b)
+    """As Python's. Division by zero gives an infinity or NaN, as NumPy's does."""
+    rest = 0.0 if b == 0 else math.fmod(a, b)
+    whole = (a - rest) / b - ((rest != 0) & ((rest < 0) != (b < 0)))
+    below = floor(whole)
+    return math.copysign(below + (whole - below > 0.5), a / b)
 
 
 def implementations(kind: str, real: str, approximate: bool) -> dict[str, Callable[..., Any]]:

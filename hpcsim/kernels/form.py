@@ -11,6 +11,8 @@ Every value is computed once, by a `Node`. Values that depend on the path taken 
     reduce      (value), detail: Total             call     (arguments), detail: a name in libm
     read        (variable)                         assign   (variable, value)
     if          (condition), blocks: then, else    loop     (condition), blocks: test, body
+
+The count of `shl` and `shr` is taken modulo 64.
 """
 
 from collections.abc import Iterator
@@ -30,8 +32,10 @@ Walls = tuple[tuple[Wall, Wall], ...]
 """The low and the high face of each of three axes."""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Node:
+    """It has no repr: one that spelt out shared arguments would grow exponentially."""
+
     op: str
     kind: Kind | None
     args: tuple["Node", ...] = ()

@@ -32,6 +32,11 @@ def rint(x: float) -> float:
     _outside("rint")
 
 
+def floor(x: float) -> float:
+    """The whole number at or below x, as a real."""
+    _outside("floor")
+
+
 def scale(x: float, n: float) -> float:
     """x times 2**n, for a whole n within twice the range of exponents."""
     _outside("scale")

@@ -31,6 +31,7 @@ _WRAPPING = {
     "sub": "(bits){} - {}",
     "mul": "(bits){} * {}",
     "neg": "-(bits){}",
+    "abs": "{0} < 0 ? -(bits){0} : {0}",
 }
 
 # One instruction each, for approximate kernels in single precision.
@@ -88,6 +89,8 @@ class PointWriter:
             return self.names.setdefault(node, f"v{len(self.names)}")
         if node.kind == "real":
             return literal(node.detail, self.program.real)
+        if node.detail == -(2**63):  # Its magnitude is no signed literal.
+            return f"({node.detail + 1}LL - 1)"
         return f"({node.detail}LL)" if node.kind == "int" else str(node.detail).lower()
 
     def _block(self, block: Block) -> list[str]:

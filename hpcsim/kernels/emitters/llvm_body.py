@@ -92,7 +92,8 @@ class VectorWriter:
                     self._address(node.detail, node.args[0]), node.detail.dtype, args[1], mask
                 )
             case "reduce":
-                cell, value = around.totals[node.detail], text.convert("fpext", args[0], "double")
+                widen = "fpext" if node.args[0].kind == "real" else "sitofp"
+                cell, value = around.totals[node.detail], text.convert(widen, args[0], "double")
                 text.set(cell, combine(text, node.detail, text.get(cell), value), mask)
             case "read":
                 return text.get(args[0])
@@ -109,6 +110,9 @@ class VectorWriter:
                 return self._atomic(memory, operation, args[0], args[1], mask)
             case "call":
                 name = node.detail + "f" * (self.real == "float")
+                if node not in self.lanes.varying:
+                    # A uniform value is read from the first lane, which may be idle.
+                    return text.splat(text.call(self.real, name, *map(text.lane, args)))
                 return self._by_lane(
                     self.real, mask, lambda *x: text.call(self.real, name, *x), args
                 )

@@ -13,6 +13,9 @@ from hpcsim.kernels.reading.builder import Builder, Number, is_number, widest
 # Two exponentials are shared only if their ratio, 2 to at most this power, is far from overflow.
 _WIDEST_SHARED_GAP = 24
 
+# Multiplying out a (x + b) adds a rounding error in proportion to a b, however small the sum is.
+_LARGEST_SHIFT = 64
+
 
 def _constant(value: Any) -> float | None:
     if isinstance(value, Node):
@@ -76,7 +79,10 @@ class ApproximateBuilder(Builder):
 
     def exponential(self, x: Any, exp2: Callable[[Number], Number]) -> Number:
         """exp(a x + b), as a multiple of an earlier exp(a x + c) where there is one."""
-        slope, x, shift = _affine(x)
+        whole = x
+        slope, x, shift = _affine(whole)
+        if not abs(shift) <= _LARGEST_SHIFT * math.log(2):
+            (slope, x), shift = _factor(whole), 0
         slope, shift = slope / math.log(2), shift / math.log(2)
 
         def compute() -> tuple[Number, float]:

@@ -29,8 +29,8 @@ _FOLD: dict[str, Callable[..., Any]] = {
     },
     "and": operator.and_,
     "or": operator.or_,
-    "shl": lambda a, b: a << (b & 63),
-    "shr": lambda a, b: a >> (b & 63),
+    "shl": operator.lshift,
+    "shr": operator.rshift,
     "div": operator.truediv,
     "abs": abs,
     "rint": lambda x: float(np.rint(x)),
@@ -152,8 +152,8 @@ class Builder:
         if op in _FOLD and all(is_number(v) and not isinstance(v, Node) for v in values):
             try:
                 return _FOLD[op](*values)
-            except (ArithmeticError, ValueError) as error:
-                raise Refusal(str(error)) from None
+            except (ArithmeticError, MemoryError, ValueError) as error:
+                raise Refusal(str(error) or "this constant is too large") from None
         args = [self.cast(value, operands) for value in values]
         neutral = {"mul": 1, "div": 1, "add": 0, "sub": 0}.get(op)
         if neutral is not None:

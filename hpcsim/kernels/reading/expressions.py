@@ -50,7 +50,7 @@ class ExpressionReader(ABC):
     def __init__(self, launch: Launch, device: str) -> None:
         self.launch, self.build = launch, launch.build
         self.functions = Functions(launch, device, self.inline)
-        self.assumptions: dict[tuple[int, str], Assumption] = {}
+        self.assumptions: dict[Hashable, Assumption] = {}
 
     @abstractmethod
     def inline(self, function: FunctionType, /, *arguments: Any, **keywords: Any) -> Any: ...
@@ -130,14 +130,14 @@ class ExpressionReader(ABC):
             if problem := flaw(value):
                 raise Refusal(f"{name} {problem.reason}")
             return value
-        if name in function.__code__.co_varnames:
+        if name in (*function.__code__.co_varnames, *function.__code__.co_cellvars):
             raise Refusal(f"{name} is used before it is set")
-        return self._assume(outer_name, function, name)
+        return self.assume(outer_name, function, name)
 
-    def _assume(self, look_up: Callable[[Any, str], Any], owner: Any, name: str) -> Any:
+    def assume(self, look_up: Callable[[Any, str], Any], owner: Any, name: str) -> Any:
         value = look_up(owner, name)
         if not self.scope.function.__globals__.get("__name__", "").startswith("hpcsim.kernels."):
-            self.assumptions[id(owner), name] = Assumption(look_up, owner, name, value)
+            self.assumptions[look_up, id(owner), name] = Assumption(look_up, owner, name, value)
         return _constant(value, name)
 
     def _attribute(self, owner: Any, name: str) -> Any:
@@ -150,7 +150,7 @@ class ExpressionReader(ABC):
                 return getattr(owner, name)
         if isinstance(owner, Parameter) or is_number(owner) or not hasattr(owner, name):
             raise Refusal(f"{describe(owner)} has no attribute {name} in a kernel")
-        return self._assume(getattr, owner, name)
+        return self.assume(getattr, owner, name)
 
     def _spread(self, parts: list[ast.expr]) -> tuple[Any, ...]:
         values: list[Any] = []

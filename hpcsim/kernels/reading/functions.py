@@ -22,7 +22,7 @@ MOST_UNROLLED = 1024
 
 _PLAIN: dict[type, str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div",
-    ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.LShift: "shl", ast.RShift: "shr",
+    ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor",
     ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne",
 }  # fmt: skip
 
@@ -121,13 +121,15 @@ class Functions:
             intrinsics.atomic_min: functools.partial(self.atomic, "min"),
             **{
                 getattr(intrinsics, name): direct(name)
-                for name in ("rint", "scale", "exponent", "fma", "quotient")
+                for name in ("rint", "floor", "scale", "exponent", "fma", "quotient")
             },
         }
 
     def operate(self, op: ast.AST, left: Any, right: Any) -> Any:
         if isinstance(op, ast.Add) and isinstance(left, tuple) and isinstance(right, tuple):
             return left + right
+        if isinstance(op, ast.LShift | ast.RShift):
+            return self.shift("shl" if isinstance(op, ast.LShift) else "shr", left, right)
         if type(op) in _PLAIN:
             return self.build.apply(_PLAIN[type(op)], left, right)
         if isinstance(op, ast.Pow):
@@ -142,14 +144,23 @@ class Functions:
             return self.inline(helper, left, right)
         return self.inline(elementary.floor_divide if divides else elementary.modulo, left, right)
 
+    def shift(self, op: str, value: Any, count: Any) -> Number:
+        """As in NumPy, a count outside 0 to 63 shifts every bit out."""
+        apply, select = self.build.apply, self.build.select
+        shifted = apply(op, value, count)
+        if _known(value, count):
+            return shifted
+        emptied = 0 if op == "shl" else apply(op, value, 63)
+        return select(self.launch.within(count, 64), shifted, emptied)
+
     def power(self, base: Any, exponent: Any) -> Number:
         apply = self.build.apply
         if _known(base, exponent):
-            whole = widest(base, exponent) != "real" and 0 <= exponent <= 64
+            whole = widest(base, exponent) != "real" and 0 <= exponent <= 1024
             return _folded(operator.pow if whole else math.pow, base, exponent)
         if not isinstance(exponent, Node) and abs(exponent) <= 64 and exponent == int(exponent):
-            base = self.convert(base, widest(base, exponent, 0))
-            result: Any = 1
+            result: Any = 1.0 if exponent < 0 or widest(base, exponent) == "real" else 1
+            base = self.convert(base, kind(result))
             for bit in f"{abs(int(exponent)):b}":
                 result = apply("mul", result, result)
                 result = apply("mul", result, base) if bit == "1" else result

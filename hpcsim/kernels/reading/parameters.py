@@ -6,9 +6,11 @@ from typing import Any
 
 from hpcsim.kernels import signature as types
 from hpcsim.kernels.form import Accesses, GridField, Memory, Node, Offset, Point, Total
-from hpcsim.kernels.reading.builder import Builder, Number, describe, is_number, kind
+from hpcsim.kernels.reading.builder import Builder, Number, describe, is_number, kind, widest
 from hpcsim.kernels.reading.source import NeedsConstant, Refusal
 from hpcsim.kernels.signature import kind_of, padded_axes
+
+_ATOMIC_DTYPES = {"add": ("float32", "float64", "int32", "int64"), "min": ("int32", "int64")}
 
 
 @dataclass
@@ -23,6 +25,8 @@ class Launch:
     """The file and line being read."""
     writes: int = 0
     """Changes whenever memory may have, so that no earlier load is reused."""
+    contested: frozenset[Memory] = frozenset()
+    """Arrays in which one index may write the items of another."""
     fault_memory: Memory = field(init=False)
 
     def __post_init__(self) -> None:
@@ -46,6 +50,14 @@ class Launch:
             if value.kind:
                 build.assign(result, 0)
         return build.read(result) if value.kind else None
+
+    def unless_faulted(self, condition: Node) -> Node:
+        """The zero that a failed check gives could keep a loop going for ever."""
+        build = self.build
+        if not build.program.faults:
+            return condition
+        fault = build.emit("fetch", "int", build.cast(0, "int"), detail=self.fault_memory)
+        return build.pure("and", "bool", condition, build.cast(build.apply("eq", fault, 0), "bool"))
 
     def fetch(self, memory: Memory, index: Any) -> Node:
         where = self.build.cast(index, "int")
@@ -97,39 +109,47 @@ class ArrayParameter(Parameter):
     def bind(self, of: types.ArrayType) -> None:
         self.memory = Memory(self.build.slot("address"), of.dtype)
         self.shape = tuple(self.build.scalar("int") for _ in range(of.dimensions))
+        self.private_axes = set(range(of.dimensions))
+        """The axes along which every write so far is at the kernel's own index."""
+        self.updated_plainly = False
 
-    def is_own(self, index: Any) -> bool:
-        """Whether no other index of the launch can reach this item in the same way."""
+    def own_axes(self, index: Any) -> set[int]:
+        """Where `index` holds the kernel's own, which is unique unless it comes from a subset."""
         indices = index if isinstance(index, tuple) else (index,)
-        return self.launch.over == "count" and any(each is self.launch.own for each in indices)
+        unique = self.launch.over == "count"
+        return {axis for axis, each in enumerate(indices) if unique and each is self.launch.own}
 
     def access(self, op: str, index: Any, value: Any = None) -> Any:
         launch, apply = self.launch, self.build.apply
-        if op in ("add", "min") and self.memory.dtype not in (
-            "float32",
-            "float64",
-            "int32",
-            "int64",
-        ):
-            raise Refusal(f"atomics need 32 or 64 bits, and {self.name} is {self.memory.dtype}")
-        if op == "min" and kind_of(self.memory.dtype) == "real":
-            raise Refusal(f"atomic_min needs an integer array, and {self.name} is not")
+        if op in _ATOMIC_DTYPES:
+            self._check_atomic(op, value)
+        own = self.own_axes(index)
+        # A branch or a loop may keep the kernel's index within an array that is shorter.
+        self.accesses.by_own_index |= 0 in own and self.build.block is self.build.program.body
         flat: Any = 0
         checks = []
         for axis, each in enumerate(_indices(index, len(self.shape), self)):
             if isinstance(each, int) and each < 0:
                 each = apply("add", self.shape[axis], each)
-            if axis == 0 and self.is_own(each):
-                self.accesses.by_own_index = True
-            else:
+            if not (axis == 0 and axis in own and self.accesses.by_own_index):
                 checks.append(launch.within(each, self.shape[axis]))
             flat = apply("add", apply("mul", flat, self.shape[axis]), each) if axis else each
         valid = functools.reduce(lambda a, b: apply("and", a, b), checks) if checks else True
-        self.accesses.written |= op != "fetch"
         problem = f"an index is outside the array {self.name}"
         if op == "fetch":
             return launch.checked(valid, problem, lambda: launch.fetch(self.memory, flat))
+        self.accesses.written = True
+        self.private_axes &= own
         return launch.checked(valid, problem, lambda: launch.write(op, self.memory, flat, value))
+
+    def _check_atomic(self, op: str, value: Any) -> None:
+        dtype, allowed = self.memory.dtype, _ATOMIC_DTYPES[op]
+        if dtype not in allowed:
+            raise Refusal(
+                f"an atomic {op} needs one of {', '.join(allowed)}, and {self.name} is {dtype}"
+            )
+        if kind(value) == "real" and kind_of(dtype) != "real":
+            raise Refusal(f"{self.name} is {dtype}, so an atomic {op} takes no real: use int()")
 
 
 class FieldParameter(Parameter):
@@ -251,7 +271,9 @@ class ReductionParameter(Parameter):
         if self.total not in self.build.program.totals:
             self.build.program.totals.append(self.total)
         self.accesses.written = True
-        self.build.emit("reduce", None, self.build.cast(value, "real"), detail=self.total)
+        # An integer goes straight to double precision: single would round it above 2**24.
+        term = self.build.cast(value, widest(value, 0))
+        self.build.emit("reduce", None, term, detail=self.total)
 
     def value(self) -> Node:
         self.read = True

@@ -9,7 +9,7 @@ from typing import Any
 import hpcsim.kernels
 from hpcsim.errors import KernelError
 from hpcsim.kernels import passes
-from hpcsim.kernels.form import Accesses, Program, walk
+from hpcsim.kernels.form import Accesses, Memory, Program, walk
 from hpcsim.kernels.reading import parameters
 from hpcsim.kernels.reading.algebra import ApproximateBuilder
 from hpcsim.kernels.reading.builder import Builder
@@ -23,15 +23,22 @@ def definition_place(function: FunctionType) -> str:
 
 
 def read_kernel(
-    function: FunctionType, signature: Signature, device: str, approximate: bool
+    function: FunctionType,
+    signature: Signature,
+    device: str,
+    approximate: bool,
+    contested: frozenset[Memory] = frozenset(),
 ) -> tuple[Program, list[Assumption]]:
     """The typed form of `function` on a kind of device, and the outside values that it holds.
 
     The slots are: the address for faults; a subset, if the kernel runs over one; the arguments.
+    In `contested` arrays, even an update at the kernel's own index is atomic.
     """
     program = Program(function.__name__, signature.real, approximate)
     build = (ApproximateBuilder if approximate else Builder)(program)
-    launch = parameters.Launch(build, signature.over, place=definition_place(function))
+    launch = parameters.Launch(
+        build, signature.over, place=definition_place(function), contested=contested
+    )
     reader = Reader(launch, device)
     try:
         bound = _read(function, signature, reader)
@@ -45,6 +52,10 @@ def read_kernel(
         callers = "".join(f"\n  called from {place}" for place in places[1:])
         problem = refusal if isinstance(refusal, Refusal) else "this is nested too deeply"
         raise KernelError(f"{places[0]}: {problem}{callers}") from None
+    arrays = [each for each in bound if isinstance(each, parameters.ArrayParameter)]
+    # That `a[i] += x` can meet `a[i + 1] += y` shows only when both have been read.
+    if racing := {each.memory for each in arrays if each.updated_plainly and not each.private_axes}:
+        return read_kernel(function, signature, device, approximate, contested | racing)
     return program, list(reader.assumptions.values())
 
 

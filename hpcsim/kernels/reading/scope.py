@@ -53,8 +53,14 @@ class Scope:
 def _merge_name(join: "_Join", name: str, after: list[dict[str, Any]]) -> Any:
     first, second = after
     if name in first and name in second:
-        return join.merge(first[name], second[name])
-    has, lacks = (first, second) if name in first else (second, first)
+        # What a path holds when it returns must not change the type of what the other goes on with.
+        going_on = [each for each in after if each[FLOW] != RETURN]
+        if len(going_on) != 1 or name in (FLOW, RESULT) or first[name] is second[name]:
+            return join.merge(first[name], second[name])
+        has = going_on[0]
+    else:
+        has = first if name in first else second
+    lacks = second if has is first else first
     left = SKIPPED in lacks or (isinstance(lacks[FLOW], int) and lacks[FLOW] != RUNNING)
     if not (left or name == RESULT):
         return Unusable("is set on one side of a branch only")
@@ -84,9 +90,8 @@ class _Join:
             build.emit("if", None, condition).blocks = blocks
 
     def merge(self, first: Any, second: Any) -> Any:
-        if first is second or (
-            is_number(first) and not isinstance(first, Node) and repr(first) == repr(second)
-        ):
+        constants = isinstance(first, int | float) and isinstance(second, int | float)
+        if first is second or (constants and repr(first) == repr(second)):
             return first
         if isinstance(first, tuple) and isinstance(second, tuple) and len(first) == len(second):
             return tuple(map(self.merge, first, second))

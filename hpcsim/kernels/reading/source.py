@@ -5,6 +5,9 @@ import builtins
 import hashlib
 import inspect
 import linecache
+import os
+import time
+import tokenize
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import CodeType, FunctionType
@@ -13,6 +16,7 @@ from weakref import WeakKeyDictionary
 
 from hpcsim.errors import KernelError
 
+_STARTED = time.time()
 _TREES: WeakKeyDictionary[FunctionType, tuple[CodeType, ast.FunctionDef]] = WeakKeyDictionary()
 
 
@@ -31,23 +35,42 @@ def syntax_tree(function: FunctionType) -> ast.FunctionDef:
         return _TREES[function][1]
     if code.co_name == "<lambda>":
         raise Refusal("a lambda cannot be part of a kernel: write it with def")
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise Refusal("an async function cannot be part of a kernel")
+    edited = Refusal(f"the file of {function.__name__} has changed since its import: reload it")
     try:
         lines, first = inspect.getsourcelines(code)
+        # Under an `if`, a definition parses at any indentation, whatever its comments do.
+        nested = lines[0][0].isspace()
+        tree: ast.AST = ast.parse("if 1:\n" * nested + "".join(lines)).body[0]
+        if _was_edited(code):
+            raise edited
     except OSError:
         raise Refusal(
             f"the source of {function.__name__} cannot be read: put it in a file, or build it "
             "with hpcsim.function_from_source"
         ) from None
-    # Under an `if`, a definition parses at any indentation, whatever its comments and strings do.
-    nested = lines[0][0].isspace()
-    tree: ast.AST = ast.parse("if 1:\n" * nested + "".join(lines)).body[0]
+    except (IndexError, SyntaxError, tokenize.TokenError):
+        raise edited from None
     if isinstance(tree, ast.If):
         tree = tree.body[0]
     if not isinstance(tree, ast.FunctionDef) or tree.name != code.co_name:
-        raise Refusal(f"the file no longer holds {function.__name__} where it was imported from")
+        raise edited
     ast.increment_lineno(tree, first - 1 - nested)
     _TREES[function] = code, tree
     return tree
+
+
+def _was_edited(code: CodeType) -> bool:
+    """Whether the file's text now means something else than the function that Python holds."""
+    path = code.co_filename
+    # Notebooks and import hooks compile in their own ways, so an untouched file is trusted.
+    if not os.path.isfile(path) or os.path.getmtime(path) < _STARTED:
+        return False
+    pending = [compile("".join(linecache.getlines(path)), path, "exec", dont_inherit=True)]
+    while pending and pending[-1] != code:
+        pending += [each for each in pending.pop().co_consts if isinstance(each, CodeType)]
+    return not pending
 
 
 def function_from_source(source: str, names: Mapping[str, Any] | None = None) -> Callable[..., Any]:
@@ -62,12 +85,16 @@ def function_from_source(source: str, names: Mapping[str, Any] | None = None) ->
     except SyntaxError as error:
         raise KernelError(f"generated source, line {error.lineno}: {error.msg}") from None
     match tree.body:
-        case [ast.FunctionDef(name=name, decorator_list=[], args=ast.arguments(defaults=[]))]:
+        case [ast.FunctionDef(name=name, decorator_list=[], args=args) as definition] if not any(
+            (*args.defaults, *args.kw_defaults)
+        ):
             code = next(c for c in module.co_consts if getattr(c, "co_name", None) == name)
         case _:
             raise KernelError("generated source must be one def, without decorators or defaults")
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    return FunctionType(code, {"__builtins__": builtins, **(names or {})})
+    function = FunctionType(code, {"__builtins__": builtins, **(names or {})})
+    _TREES[function] = code, definition  # Anyone may clear the line cache.
+    return function
 
 
 def outer_name(function: FunctionType, name: str) -> Any:
@@ -81,6 +108,15 @@ def outer_name(function: FunctionType, name: str) -> Any:
         return getattr(builtins, name)
     except (AttributeError, ValueError):
         raise Refusal(f"{name} is not defined") from None
+
+
+def default_value(function: FunctionType, name: str) -> Any:
+    """The default of a parameter. This is asked at every launch, and `inspect` is slow."""
+    code = function.__code__
+    positional = zip(
+        code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1]
+    )
+    return {**dict(positional), **(function.__kwdefaults__ or {})}.get(name)
 
 
 @dataclass(frozen=True)

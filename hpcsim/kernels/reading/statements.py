@@ -23,7 +23,7 @@ from hpcsim.kernels.reading.scope import (
     Unusable,
     flaw,
 )
-from hpcsim.kernels.reading.source import Assumption, NeedsConstant, Refusal, syntax_tree
+from hpcsim.kernels.reading.source import NeedsConstant, Refusal, default_value, syntax_tree
 
 _DEEPEST_CALL = 24
 
@@ -42,13 +42,15 @@ class Reader(ExpressionReader):
             bound = inspect.signature(function, follow_wrapped=False).bind(*arguments, **keywords)
         except TypeError as error:
             raise Refusal(f"{function.__name__}: {error}") from None
-        bound.apply_defaults()
-        if not function.__globals__.get("__name__", "").startswith("hpcsim.kernels."):
-            code = function.__code__  # A notebook's reloader replaces it in place.
-            self.assumptions[id(function), ""] = Assumption(getattr, function, "__code__", code)
         outer = getattr(self, "scope", None)
         self.calls.append(self.launch.place)
-        self.scope = Scope(function, {**bound.arguments, FLOW: RUNNING})
+        self.scope = Scope(function, {FLOW: RUNNING})
+        self.assume(getattr, function, "__code__")  # A notebook's reloader replaces it in place.
+        for name, parameter in bound.signature.parameters.items():
+            if name not in bound.arguments and parameter.default is not parameter.empty:
+                bound.arguments[name] = self.assume(default_value, function, name)
+        bound.apply_defaults()
+        self.scope.names |= bound.arguments
         self.statements(tree.body)
         names = self.scope.names
         if (
@@ -69,8 +71,11 @@ class Reader(ExpressionReader):
             if self.scope.names[FLOW] != RUNNING:
                 self._if_running(lambda rest=trees[number:]: self.statements(rest))  # type: ignore[misc]
                 return
-            self.launch.place = f"{self.scope.function.__code__.co_filename}, line {tree.lineno}"
+            self._note_place(tree)
             self._statement(tree)
+
+    def _note_place(self, tree: ast.stmt) -> None:
+        self.launch.place = f"{self.scope.function.__code__.co_filename}, line {tree.lineno}"
 
     def _if_running(self, read: Callable[[], None]) -> None:
         """Read what only the points that have met no return, break or continue go on to do."""
@@ -107,6 +112,8 @@ class Reader(ExpressionReader):
                 self._for(tree)
             case ast.While(orelse=[]):
                 self._loop(tree, lambda: self.value(tree.test), lambda: None)
+            case ast.For() | ast.While():
+                raise Refusal("a loop's `else` is not part of the kernel language")
             case ast.Return(value=source):
                 result = source and self.value(source)
                 self.scope.names |= {RESULT: result, FLOW: RETURN}
@@ -145,14 +152,19 @@ class Reader(ExpressionReader):
         if not (isinstance(target, ast.Subscript) and isinstance(owner, ArrayParameter)):
             self.assign(target, operate(tree.op, self.value(target), self.value(tree.value)))
             return
-        index, value = self.value(target.slice), self.value(tree.value)
-        if owner.is_own(index):
-            owner.access("put", index, operate(tree.op, owner.access("fetch", index), value))
+        index = self.value(target.slice)
+        if owner.own_axes(index) and owner.memory not in self.launch.contested:
+            owner.updated_plainly = True
+            before = owner.access("fetch", index)
+            owner.access("put", index, operate(tree.op, before, self.value(tree.value)))
         elif isinstance(tree.op, ast.Add | ast.Sub):
             # Other threads may be at the same item.
-            owner.access("add", index, operate(tree.op, 0, value))
+            owner.access("add", index, operate(tree.op, 0, self.value(tree.value)))
         else:
-            raise Refusal(f"threads may meet at this item of {owner.name}: only += and -= are safe")
+            raise Refusal(
+                f"threads may meet at this item of {owner.name}, where only += and -= are safe: "
+                "if they cannot meet, write a plain assignment"
+            )
 
     def _for(self, tree: ast.For) -> None:
         """A range becomes a loop, unless its body needs the index at compile time."""
@@ -166,9 +178,11 @@ class Reader(ExpressionReader):
                     raise
                 self.scope, self.scope.names = before[:2]
                 del self.calls[before[2] :]
+                self._note_place(tree)
         for item in items(visited):
 
             def round_(item: Any = item) -> None:
+                self._note_place(tree)
                 self.assign(tree.target, item)
                 self.statements(tree.body)
                 self._resume(CONTINUE)
@@ -216,12 +230,14 @@ class Reader(ExpressionReader):
         start = tuple(before[name] for name in carried)
         variables = _map(lambda value: Node("variable", kind(value)), start)
         local = dict.fromkeys(
-            changed, Unusable("is used outside the round of the loop that set it")
+            changed,
+            Unusable("is used outside the round of the loop that set it: give it a number first"),
         )
         widened = True
         while widened:  # `total = 0` turns out to be a real only when the body has been read.
             blocks: tuple[Block, Block] = ([], [])
             self.launch.writes += 1
+            self._note_place(tree)
             with build.inside(blocks[0]):
                 scope.names = before | local | dict(zip(carried, _map(build.read, variables)))
                 going = build.apply("eq", scope.names[FLOW], RUNNING)
@@ -232,11 +248,14 @@ class Reader(ExpressionReader):
                     enter()
                     self.statements(tree.body)
                     self._resume(CONTINUE)
+                    self._note_place(tree)
                     pairs = _pairs(variables, tuple(scope.names[name] for name in carried))
                     widened = any(widest(*pair) != pair[0].kind for pair in pairs)
                     for variable, value in pairs:
                         variable.kind = widest(variable, value)
                         build.assign(variable, value)
+                if isinstance(tree, ast.While):
+                    condition = self.launch.unless_faulted(condition)
         for variable, value in _pairs(variables, start):
             build.assign(variable, value)
         build.emit("loop", None, condition).blocks = blocks
@@ -257,6 +276,8 @@ def _pairs(variables: Any, values: Any) -> list[tuple[Node, Any]]:
         return [(variables, values)]
     if isinstance(variables, tuple) and isinstance(values, tuple) and len(variables) == len(values):
         return [pair for each in zip(variables, values) for pair in _pairs(*each)]
+    if problem := flaw(values):
+        raise NeedsConstant(f"a name that this loop carries {problem.reason}")
     raise NeedsConstant(f"this loop turns {describe(variables)} into {describe(values)}")
 
 
