@@ -29,10 +29,11 @@ class Context:
     """
 
     def __init__(self, device: str = "auto", precision: str = "single", comm: Any = None) -> None:
+        source = "the device"
         if device == "auto":
-            device = os.environ.get("HPCSIM_DEVICE") or "auto"
+            source, device = "HPCSIM_DEVICE", os.environ.get("HPCSIM_DEVICE") or "auto"
         if device not in DEVICES:
-            raise InputError(f"the device must be auto, cpu or gpu, not {device!r}")
+            raise InputError(f"{source} must be auto, cpu or gpu, not {device!r}")
         if precision not in PRECISIONS:
             raise InputError(f"the precision must be single or double, not {precision!r}")
         self.precision = precision
@@ -46,7 +47,7 @@ class Context:
         self.device = open_device(kind, host.rank, self.threads)
         self.xp = self.device.xp
         host.Free()
-        if "OMP_NUM_THREADS" not in os.environ and self.size > 1:
+        if not os.environ.get("OMP_NUM_THREADS") and self.size > 1:
             import threadpoolctl
 
             threadpoolctl.threadpool_limits(self.threads, "blas")
@@ -83,18 +84,21 @@ class Context:
         return [value] if self.size == 1 else self.comm.allgather(value)
 
     def once(self, function: Callable[..., T], *arguments: Any) -> T:
-        """Collective. Call `function` on rank 0, and give all ranks its result or its `Error`."""
-        outcome: Any = None
-        if self.rank == 0:
-            try:
-                outcome = function(*arguments)
-            except Error as error:
-                outcome = error
-        if self.size > 1:
-            outcome = self.messages.bcast(outcome)
-        if isinstance(outcome, Error):
-            raise outcome
-        return outcome
+        """Collective. Call `function` on rank 0. All ranks get its result, or all raise."""
+        if self.size == 1:
+            return function(*arguments)
+        if self.rank:
+            result, failure = self.messages.bcast(None)
+            if failure:
+                raise failure
+            return result
+        try:
+            result = function(*arguments)
+        except Exception as error:
+            self.messages.bcast((None, _portable(error)))
+            raise
+        self.messages.bcast((result, None))
+        return result
 
     def to_host(self, array: Array) -> HostArray:
         """A NumPy copy of an array of `xp`."""
@@ -120,6 +124,13 @@ def default_context() -> Context:
     if not _defaults:
         _defaults.append(Context())
     return _defaults[-1]
+
+
+def _portable(error: Exception) -> Error:
+    """The nearest of hpcsim's own errors, since others may not survive pickling."""
+    own = (kind for kind in type(error).__mro__ if kind.__module__ == Error.__module__)
+    kind: Any = next(own, None)
+    return kind(str(error)) if kind else Error(f"rank 0 failed: {error!r}")
 
 
 def _count_threads(cores: list[frozenset[int]], rank: int) -> int:

@@ -1,19 +1,24 @@
 """Start MPI, and see that a failure on one rank ends them all, with one message."""
 
+import atexit
 import functools
+import inspect
 import os
 import sys
+import threading
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from types import TracebackType
-from typing import Any
+from typing import Any, NoReturn
 
 from hpcsim.errors import Error, InputError
 
 # Each launcher's variables for the number of ranks and for this one's. Slurm's come last, because
-# an `mpirun` inside an allocation inherits them.
+# an `mpirun` inside an allocation inherits them. Only `srun` sets the count that is read here:
+# SLURM_NTASKS is also set for a plain `python` inside `sbatch` or `salloc`.
 _LAUNCHERS = (
     ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
     ("PMI_SIZE", "PMI_RANK"),
@@ -37,9 +42,12 @@ _started: list[World] = []
 
 def launched() -> tuple[str, int, int]:
     """The launcher's variable for the number of ranks, that number, and this process's rank."""
-    for size, rank in _LAUNCHERS:
+    for name, rank_name in _LAUNCHERS:
         with suppress(KeyError, ValueError):
-            return size, int(os.environ[size]), int(os.environ.get(rank, 0))
+            size, rank = int(os.environ[name]), int(os.environ.get(rank_name, 0))
+            # `srun -n N --pty bash` counts N tasks, but what is typed into that shell runs once.
+            if not (name.startswith("SLURM") and rank == 0 and "SLURM_PTY_PORT" in os.environ):
+                return name, size, rank
     return "", 1, 0
 
 
@@ -54,12 +62,14 @@ def library_name(mpi: Any) -> str:
 
 
 def _start() -> World:
+    # mpi4py would say on every rank what is said once below.
+    warnings.filterwarnings("ignore", "suspicious MPI execution environment", RuntimeWarning)
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise InputError(
             "no MPI library was found: load your site's MPI module, or `pip install mpich` "
-            f"({str(error).splitlines()[0]})"
+            f"({' '.join(str(error).splitlines()[:1])})"
         ) from None
     variable, size, _ = launched()
     if size > 1 and MPI.COMM_WORLD.size == 1:
@@ -71,6 +81,7 @@ def _start() -> World:
         )
     if MPI.COMM_WORLD.size > 1:
         sys.excepthook = functools.partial(_end_script, sys.excepthook)
+        sys.exit = _exit
     return World(MPI, MPI.COMM_WORLD.Dup())
 
 
@@ -82,6 +93,22 @@ def _end_script(
 ) -> None:
     status = error.status if isinstance(error, Error) else 1
     fail(lambda: show(kind, error, trace), status)
+
+
+class _Exit(SystemExit):
+    """Python has no hook for `sys.exit`, but it does read `code` once nothing has caught it."""
+
+    @property
+    def code(self) -> Any:  # type: ignore[override]
+        (code,), frame = self.args, inspect.currentframe()
+        if frame and not frame.f_back and code not in (None, 0):
+            atexit.register(fail, lambda: None, code if isinstance(code, int) else 1)
+        return code
+
+
+def _exit(status: Any = None, /) -> NoReturn:
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    raise (_Exit if on_main_thread else SystemExit)(status)
 
 
 def fail(report: Callable[[], None], status: int) -> None:
@@ -96,6 +123,9 @@ def fail(report: Callable[[], None], status: int) -> None:
         else:
             time.sleep(_PATIENCE_SECONDS)  # A launcher kills rank 0 when another exits.
         return
+    if _started[0].mpi.Is_finalized():
+        report()
+        return
     failures = _started[0].failures
     everyone = failures.Ibarrier()
     # Of several failed ranks, the lowest gives up first, and its abort silences the others.
@@ -104,7 +134,7 @@ def fail(report: Callable[[], None], status: int) -> None:
         time.sleep(0.002)
     if failures.rank == 0 or not together:
         if not together:
-            print(f"hpcsim: rank {failures.rank} of {failures.size} failed:", file=sys.stderr)
+            print(f"hpcsim: rank {failures.rank} of {failures.size} failed", file=sys.stderr)
         report()
         sys.stdout.flush()
         sys.stderr.flush()
