@@ -1,7 +1,10 @@
 """A run's folder and its `summary.json`, kept so that nothing is lost by accident."""
 
 import fcntl
+import itertools
 import json
+import os
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +18,16 @@ SUMMARY_FORMAT = 1
 _LOCK = ".hpcsim.lock"
 
 
+def is_file_name(name: object) -> bool:
+    """Whether a run may write it, and a later one remove it."""
+    return isinstance(name, str) and name not in ("", ".", "..", SUMMARY, _LOCK) and "/" not in name
+
+
+def draft_of(path: Path) -> Path:
+    """Where a file is written, so that it appears whole or not at all."""
+    return path.with_name(f".{path.name}.draft")
+
+
 class RunFolder:
     """Locks the folder, and refuses it if the run would replace anything without leave.
 
@@ -24,77 +37,118 @@ class RunFolder:
     def __init__(self, path: Path, names: Iterable[str], overwrite: bool) -> None:
         self.path = path
         self.summary: dict[str, Any] = {}
-        self._created = [each for each in (path, *path.parents) if not each.exists()]
+        self._created = [each for each in (path, *path.parents) if not os.path.lexists(each)]
         try:
             path.mkdir(parents=True, exist_ok=True)
-            self._lock: IO[str] = (path / _LOCK).open("a")
+            self._lock = self._take_lock()
         except OSError as error:
-            reason = "it is a file" if path.is_file() else error.strerror
+            self._remove_created()
+            reason = "it is a file" if os.path.isfile(path) else error.strerror
             raise InputError(f"{path} cannot be the output folder: {reason}") from None
-        try:
-            # The system drops the lock when the process ends, however it ends.
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self._lock.close()
-            raise InputError(f"a run is going on in {path}: choose another --output") from None
-        except OSError:
-            pass  # No locks on this file system. The summary still marks the folder as taken.
         try:
             self._earlier = self._earlier_files(overwrite)
             for name in names:
                 self._refuse_foreign(name)
-        except InputError:
+        except BaseException:
             self.close()
             raise
 
+    def _take_lock(self) -> IO[str]:
+        while True:
+            lock = (self.path / _LOCK).open("a")
+            try:
+                # The system drops the lock when the process ends, however it ends.
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                lock.close()
+                raise InputError(
+                    f"a run is going on in {self.path}: choose another --output"
+                ) from None
+            except OSError:
+                return lock  # No locks on this file system. The summary still marks the folder.
+            # A run that ended meanwhile has removed this file, and a lock on it would stop nobody.
+            with suppress(FileNotFoundError):
+                if os.path.samestat(os.fstat(lock.fileno()), (self.path / _LOCK).stat()):
+                    return lock
+            lock.close()
+
     def _earlier_files(self, overwrite: bool) -> list[str]:
-        if not (self.path / SUMMARY).exists():
+        if not os.path.lexists(self.path / SUMMARY):
             return []
-        try:
+        earlier = None
+        with suppress(OSError, ValueError):
             earlier = json.loads((self.path / SUMMARY).read_text("utf-8"))
-            status, files = earlier["status"], [Path(name).name for name in earlier["files"]]
-        except (OSError, ValueError, KeyError, TypeError):
+        if not _is_summary(earlier):
             raise InputError(
-                f"{self.path / SUMMARY} is not a summary that hpcsim can read, and would be "
+                f"{self.path / SUMMARY} is not a summary that this hpcsim can read, and would be "
                 "replaced: move it, or choose another --output"
-            ) from None
+            )
+        assert earlier is not None
         if not overwrite:
+            status = "unfinished" if earlier["status"] == "running" else earlier["status"]
             raise InputError(
                 f"{self.path} already holds a run ({status}): choose another --output, or add "
                 "--overwrite to replace it"
             )
-        return files
+        # A run writes plain files. A link or a folder of the same name is somebody's own.
+        paths = (self.path / name for name in earlier["files"])
+        return [each.name for each in paths if not (each.is_symlink() or each.is_dir())]
 
     def _refuse_foreign(self, name: str) -> None:
-        path = self.path / name
-        if (path.exists() or path.is_symlink()) and name not in self._earlier:
+        if os.path.lexists(self.path / name) and name not in self._earlier:
             raise InputError(
-                f"{path} was not written by hpcsim, and the run would replace it: move it, or "
-                "choose another --output"
+                f"{self.path / name} was not written by hpcsim, and the run would replace it: "
+                "move it, or choose another --output"
             )
 
     def begin(self, summary: dict[str, Any]) -> None:
-        for name in self._earlier:
-            if (self.path / name).is_file():
-                (self.path / name).unlink()
+        # In this order, a kill at any point leaves no finished summary whose files are gone.
+        self.update(format=SUMMARY_FORMAT, **summary, files=self._earlier)
         self._created = []
-        self.update(format=SUMMARY_FORMAT, **summary, files=[])
+        for name in self._earlier:
+            (self.path / name).unlink(missing_ok=True)
+            draft_of(self.path / name).unlink(missing_ok=True)
+        self.update(files=[])
 
     def claim(self, name: str) -> None:
         """Record that the run writes this file, before it does."""
-        if name not in self.summary["files"]:
-            self.update(files=[*self.summary["files"], name])
+        if name in self.summary["files"]:
+            return
+        if os.path.lexists(path := self.path / name):
+            # It came while the run went on. A refusal now would lose the run, so both are kept.
+            places = (path.with_stem(f"{path.stem}.kept{n}") for n in itertools.count(1))
+            kept = path.rename(next(each for each in places if not os.path.lexists(each)))
+            print(f"hpcsim: warning: {path} was in the way, and is now {kept}", file=sys.stderr)
+        self.update(files=[*self.summary["files"], name])
 
     def update(self, **entries: Any) -> None:
-        self.summary |= entries
-        draft = self.path / f".{SUMMARY}.draft"
-        text = json.dumps(self.summary, indent=2, ensure_ascii=False, allow_nan=False)
-        draft.write_text(text + "\n", "utf-8")
+        summary = self.summary | entries
+        text = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False)
+        draft = draft_of(self.path / SUMMARY)
+        with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+            print(text, file=file, flush=True)
+            os.fsync(file.fileno())
         draft.replace(self.path / SUMMARY)
+        self.summary = summary
 
     def close(self) -> None:
         with suppress(OSError):
             (self.path / _LOCK).unlink()
-            for folder in self._created:
-                folder.rmdir()
         self._lock.close()
+        self._remove_created()
+
+    def _remove_created(self) -> None:
+        for folder in self._created:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _is_summary(content: Any) -> bool:
+    """Other programs write a summary.json too, and their lists of files are not ours to remove."""
+    return (
+        isinstance(content, dict)
+        and content.keys() >= {"job", "status", "ranks", "precision", "settings"}
+        and content.get("format") == SUMMARY_FORMAT
+        and isinstance(content.get("files"), list)
+        and all(map(is_file_name, content["files"]))
+    )
