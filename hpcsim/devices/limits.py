@@ -23,21 +23,29 @@ def core_quota() -> float:
         with suppress(OSError, ValueError):
             quota, period = (group / "cpu.max").read_text().split()
             quotas.append(int(quota) / int(period))
-    return min(quotas)
+        with suppress(OSError, ValueError):
+            quota, period = ((group / f"cpu.cfs_{n}_us").read_text() for n in ("quota", "period"))
+            quotas.append(int(quota) / int(period))
+    return min(quota for quota in quotas if quota > 0)
 
 
 def free_memory() -> int:
-    """Bytes that can be allocated before the host, the control group or `ulimit -v` objects."""
+    """Bytes that can be allocated by all of a host's ranks, within the control group's limit."""
     free = [psutil.virtual_memory().available]
     used = psutil.Process().memory_info()
     for group in _control_groups("memory"):
         for name in ("memory.max", "memory.limit_in_bytes"):
             with suppress(OSError, ValueError):
                 free.append(int((group / name).read_text()) - used.rss)
-    address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
-    if address_space != resource.RLIM_INFINITY:
-        free.append(address_space - used.vms)
     return max(0, min(free))
+
+
+def free_address_space() -> float:
+    """Bytes that `ulimit -v` leaves. Unlike memory, each process has its own."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    if limit == resource.RLIM_INFINITY:
+        return math.inf
+    return max(0, limit - psutil.Process().memory_info().vms)
 
 
 def _control_groups(controller: str) -> Iterator[Path]:

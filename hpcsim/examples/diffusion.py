@@ -29,7 +29,7 @@ class Diffusion(hpcsim.Settings):
     @property
     def steps(self) -> int:
         """Enough to keep D dt / h² at 1/8. Forward Euler is stable up to 1/6."""
-        return math.ceil(8 * self.diffusivity_m2_per_s * self.end_s / self.spacing_m**2)
+        return max(1, math.ceil(8 * self.diffusivity_m2_per_s * self.end_s / self.spacing_m**2))
 
 
 @hpcsim.stencil

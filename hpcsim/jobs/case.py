@@ -1,10 +1,10 @@
 """Read a case: a TOML file or an example, with changes from the command line."""
 
-import copy
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,13 @@ from hpcsim.errors import InputError, KernelError
 from hpcsim.jobs.discovery import example_files, find_job, suggestion
 from hpcsim.jobs.job import Job, Settings
 from hpcsim.jobs.schema import validate
+from hpcsim.parallel.context import Context
 
 MOST_CASE_BYTES = 4 << 20
+
+# As in TOML, but a bare name may hold any letter, since a shell eats the quotes around it.
+_NAME = r"""\s*(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^\s."'=][^."=]*)\s*"""
+_KEY = re.compile(rf"{_NAME}(?:\.{_NAME})*")
 
 
 @dataclass(frozen=True)
@@ -41,24 +46,42 @@ def blaming(origin: str) -> Iterator[None]:
 
 
 def load_case(
-    source: str | os.PathLike[str] | Mapping[str, Any], changes: Iterable[tuple[str, Any]] = ()
+    source: str | os.PathLike[str] | Mapping[str, Any],
+    changes: Iterable[tuple[str, Any]] = (),
+    context: Context | None = None,
 ) -> Case:
-    """`source` is a file, an example's name, or a case's tables. A change's key is dotted."""
-    path = None if isinstance(source, Mapping) else _locate(os.fspath(source))
-    origin = "" if isinstance(source, Mapping) else os.fspath(source)
+    """`source` is a file, an example's name, or a case's tables. A change's key is dotted.
+
+    With a `context` this is collective, and rank 0 reads for all: a pipe can be read only once.
+    """
+    if isinstance(source, Mapping):
+        origin, path, tables = "", None, _as_tables(source)
+    else:
+        origin = os.fspath(source)
+        path, tables = context.once(_open, origin) if context else _open(origin)
     with blaming(origin):
-        tables = _read(path) if path else copy.deepcopy(dict(source))  # type: ignore[arg-type]
         for key, value in changes:
-            _change(tables, key, value)
+            _change(tables, key, _as_tables(value))
         job_name = tables.pop("job", None)
         if not isinstance(job_name, str):
             raise InputError(
                 'it must begin with its job, before any [table]: job = "cardiac.tissue", or '
                 'job = "solver.py:name"'
             )
-        job, label = find_job(job_name, path.parent if path else Path())
-        name = path.stem if path else job_name.rpartition(":")[2]
-        return Case(origin, name, job_name, label, job, validate(job.settings, tables))
+        folder = path.parent if path else Path()
+        job, label = find_job(job_name, folder)
+        with chdir(folder):
+            settings = validate(job.settings, tables)
+    name = path.stem if path else job_name.rpartition(":")[2]
+    return Case(origin, name, job_name, label, job, settings)
+
+
+def split_change(text: str) -> tuple[str, str | None]:
+    """The two sides of KEY=VALUE, where a quoted name in the key may itself hold an =."""
+    key = _KEY.match(text)
+    if key and text[key.end() :].startswith("="):
+        return key.group(), text[key.end() + 1 :]
+    return text, None
 
 
 def parse_value(text: str) -> Any:
@@ -74,15 +97,28 @@ def parse_value(text: str) -> Any:
     return value
 
 
+def _as_tables(value: Any) -> Any:
+    """A copy that changes can alter, without touching the caller's."""
+    if isinstance(value, Mapping):
+        return {key: _as_tables(item) for key, item in value.items()}
+    return value
+
+
+def _open(name: str) -> tuple[Path, dict[str, Any]]:
+    path = _locate(name)
+    with blaming(name):
+        return path, _read(path)
+
+
 def _locate(name: str) -> Path:
-    if Path(name).exists() and not Path(name).is_dir():
+    if os.path.exists(name) and not os.path.isdir(name):
         return Path(name)
     examples = {path.stem: path for path in example_files().values() if path.suffix == ".toml"}
     if name in examples:
         return examples[name]
     problem = (
         "is a folder, not a case file"
-        if Path(name).is_dir()
+        if os.path.isdir(name)
         else "is neither a file nor an example"
     )
     nearby = [str(path) for path in Path(name).parent.glob("*.toml")][:20]
@@ -93,27 +129,32 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             content = file.read(MOST_CASE_BYTES + 1)
-        if len(content) > MOST_CASE_BYTES:
-            raise InputError(f"a case file holds at most {MOST_CASE_BYTES >> 20} MiB")
-        return tomllib.loads(content.decode("utf-8-sig"))
     except OSError as error:
         raise InputError(f"it cannot be read: {error.strerror}") from None
+    if len(content) > MOST_CASE_BYTES:
+        raise InputError(f"a case file holds at most {MOST_CASE_BYTES >> 20} MiB")
+    try:
+        text = content.decode("utf-8-sig")
+        return tomllib.loads(text)
     except UnicodeDecodeError:
         raise InputError("it is not UTF-8 text: save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"it is not valid TOML: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"it is not valid TOML: {error}{_quote_line(text, error)}") from None
+
+
+def _quote_line(text: str, error: Exception) -> str:
+    """With escapes, since the fault is often a pasted space or quote that only looks right."""
+    place = re.search(r"at line (\d+)", str(error))
+    return ": " + ascii(text.split("\n")[int(place[1]) - 1].rstrip("\r")[:100]) if place else ""
 
 
 def _change(tables: dict[str, Any], key: str, value: Any) -> None:
-    try:
-        nested: Any = tomllib.loads(f"{key} = 0")
-    except (ValueError, RecursionError):
-        raise InputError(f"{key} is not a key such as time.end_ms") from None
-    while True:
-        name, nested = next(iter(nested.items()))
-        if nested == 0:
-            tables[name] = value
-            return
-        if not isinstance(tables.get(name), dict):
-            tables[name] = {}
-        tables = tables[name]
+    if not _KEY.fullmatch(key):
+        raise InputError(f"{key!r} is not a key such as time.end_ms")
+    words = [word.strip() for word in re.findall(_NAME, key)]
+    *parents, last = (parse_value(word) if word[0] in "\"'" else word for word in words)
+    for name in parents:
+        tables = tables.setdefault(name, {})
+        if not isinstance(tables, dict):
+            raise InputError(f"{key} cannot be set, since {name} is not a table: set all of {name}")
+    tables[last] = value

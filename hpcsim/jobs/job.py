@@ -3,19 +3,24 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pydantic
 
+from hpcsim.errors import InputError
 from hpcsim.jobs.output import Output
 from hpcsim.parallel.context import Context
 from hpcsim.parallel.field import Field
 from hpcsim.steps.step import Step
 from hpcsim.steps.values import Counter
+from hpcsim.storage.folder import SUMMARY, is_file_name
 
 
 class Settings(pydantic.BaseModel):
-    """A table of a case file. The docstring under a key is its help."""
+    """A table of a case file. The docstring under a key is its help.
+
+    A `Path` is taken from the case file's folder, and reaches the job as an absolute path.
+    """
 
     model_config = pydantic.ConfigDict(
         extra="forbid",
@@ -25,6 +30,19 @@ class Settings(pydantic.BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    @pydantic.model_validator(mode="after")
+    def _anchor_paths(self) -> Self:
+        vars(self).update(_anchored(vars(self)))
+        return self
+
+
+def _anchored(value: Any) -> Any:
+    if isinstance(value, Path):
+        return value.expanduser().absolute()
+    if type(value) is dict:
+        return {key: _anchored(item) for key, item in value.items()}
+    return type(value)(map(_anchored, value)) if type(value) in (list, tuple, set) else value
 
 
 @dataclass(frozen=True)
@@ -72,6 +90,13 @@ class Job:
     setup: Callable[[Any, Context], Simulation]
     files: Sequence[str] = ()
     """The names that `results` may write, so that a clash is found before the run."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.files, str) or not all(map(is_file_name, self.files)):
+            raise InputError(
+                f"a job's files are a list of names with no folder, other than {SUMMARY}, "
+                f"not {self.files!r}"
+            )
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ class Loop:
         elif field.components:
             name = f"{name}[{breakdown.component}]"
         step = breakdown.clock + 1
-        when = f"{step * simulation.time_step:g} {simulation.time_unit}".strip()
+        when = f"{step * simulation.time_step:.12g} {simulation.time_unit}".strip()
         return NotFiniteError(
             f"{name} became NaN or infinite at t = {when} "
             f"(step {step}), at {field.layout.describe(breakdown.index, simulation.length_unit)}: "

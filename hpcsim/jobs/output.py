@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 
 class Output:
-    """`write_fields` is collective. The others are for rank 0, which has what `gather` gave."""
+    """`write_fields` is collective. Tables and figures are written from rank 0's values."""
 
     def __init__(
         self, path: Path, names: Sequence[str], folder: RunFolder | None, context: Context
@@ -32,7 +32,7 @@ class Output:
         self._path, self._names, self._folder, self._context = path, names, folder, context
 
     def path(self, name: str) -> Path:
-        """Where to write one of the job's `files`."""
+        """Where rank 0 is to write one of the job's `files`."""
         if name not in self._names:
             raise Error(
                 f"the job writes {name}, which is not among its files: add it to Job(files=...)"
@@ -46,6 +46,8 @@ class Output:
         grids = {field.layout for field in fields.values()}
         if len(grids) != 1 or not isinstance(grid := grids.pop(), Grid):
             raise Error(f"{name}: write_fields takes one or more fields of the same grid")
+        if unfit := [key for key in fields if key in ("", ".") or "/" in key]:
+            raise Error(f"{name}: a field's name cannot be {unfit[0]!r}: HDF5 reads it as a path")
         absent = 3 - len(grid.shape)
         order = [grid.axes.index(axis) for axis in "zyx"[absent:]]
 
@@ -66,14 +68,18 @@ class Output:
 
     def write_table(self, name: str, columns: Mapping[str, npt.ArrayLike]) -> None:
         """Columns of numbers as CSV, with the fewest digits that keep their bits."""
+        if self._context.rank:
+            return
+        arrays = [np.asarray(each) for each in columns.values()]
+        if len({each.shape for each in arrays}) > 1 or any(each.ndim != 1 for each in arrays):
+            shapes = ", ".join(f"{key} {each.shape}" for key, each in zip(columns, arrays))
+            raise Error(f"{name}: columns must be 1-D and of one length, not {shapes}")
         # A spreadsheet would run a heading that starts like a formula.
         headings = ["'" * key.startswith(tuple("=+-@\t\r")) + key for key in columns]
         with self.path(name).open("w", newline="", encoding="utf-8") as file:
             table = csv.writer(file)
             table.writerow(headings)
-            table.writerows(
-                zip(*(map(str, np.asarray(each)) for each in columns.values()), strict=True)
-            )
+            table.writerows(zip(*(map(str, each) for each in arrays)))
 
     @contextmanager
     def figure(self, name: str, inches: tuple[float, float] = (8, 5)) -> Iterator["Figure"]:
@@ -88,4 +94,5 @@ class Output:
             warnings.filterwarnings("ignore", "Glyph .* missing from")
             figure = Figure(figsize=inches, dpi=110, layout="constrained")
             yield figure
-            figure.savefig(self.path(name))
+            if self._context.rank == 0:
+                figure.savefig(self.path(name))

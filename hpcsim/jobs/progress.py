@@ -1,5 +1,6 @@
 """Show how far a run has come: a bar on a terminal, and plain lines in a log."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -7,6 +8,15 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 _LOG_SECONDS = 10
+
+
+def say(line: str) -> None:
+    """Print at once. A run outlives the reader of its output, such as `head`."""
+    try:
+        print(line, flush=True)
+    except BrokenPipeError:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
 
 
 @contextmanager
@@ -30,6 +40,6 @@ def progress(total: int, shown: bool) -> Iterator[Callable[[int], None]]:
             if done < total and now - last >= max(_LOG_SECONDS, (now - start) / 10):
                 last = now
                 left = timedelta(seconds=round((now - start) * (total - done) / done))
-                print(f"step {done:,} of {total:,} ({done / total:.0%}), {left} left", flush=True)
+                say(f"step {done:,} of {total:,} ({done / total:.0%}), {left} left")
 
         yield log

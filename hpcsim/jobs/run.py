@@ -12,7 +12,7 @@ from hpcsim.errors import Error
 from hpcsim.jobs.case import Case, blaming, load_case
 from hpcsim.jobs.loop import Loop
 from hpcsim.jobs.output import Output
-from hpcsim.jobs.progress import progress
+from hpcsim.jobs.progress import progress, say
 from hpcsim.jobs.sizing import size_up
 from hpcsim.parallel.context import Context, default_context
 from hpcsim.storage.folder import RunFolder
@@ -36,7 +36,7 @@ def run(
     started = time.perf_counter()
     context = context or default_context()
     with context.as_default():
-        loaded = load_case(case, (changes or {}).items())
+        loaded = load_case(case, (changes or {}).items(), context)
         return run_case(loaded, context, output, overwrite, quiet, started)
 
 
@@ -58,7 +58,7 @@ def run_case(
 ) -> dict[str, Any]:
     """`started` is when, by `perf_counter`, the set-up is counted from."""
     estimate = size_up(case, context).estimate
-    path = Path("results", case.name) if output is None else Path(output)
+    path = Path("results", case.name) if output is None else Path(output).expanduser()
     speaks = context.rank == 0 and not quiet
     opened: list[RunFolder] = []
     context.once(lambda: opened.append(RunFolder(path, case.job.files, overwrite)))
@@ -71,8 +71,8 @@ def run_case(
             folder.begin(_opening_summary(case, context))
         if speaks:
             points = math.prod(estimate.shape)
-            print(f"{case.job_label}: {points:,} points, {estimate.steps:,} steps")
-            print(describe_machine(context), flush=True)
+            say(f"{case.job_label}: {points:,} points, {estimate.steps:,} steps")
+            say(describe_machine(context))
         with progress(estimate.steps, speaks) as report:
             context.synchronize()
             solving = time.perf_counter()
@@ -82,6 +82,8 @@ def run_case(
         context.synchronize()
         ended = time.perf_counter()
         if folder:
+            if not isinstance(results, Mapping | None):
+                raise Error(f"the job's results must be a dictionary, not {results!r:.60}")
             seconds = {
                 "setup": solving - started,
                 "solve": solved - solving,
@@ -90,15 +92,16 @@ def run_case(
             }
             rate = math.prod(estimate.shape) * estimate.steps / seconds["solve"]
             folder.update(
-                status="finished", seconds=seconds, updates_per_second=rate, results=_plain(results)
+                status="finished",
+                seconds=seconds,
+                updates_per_second=rate,
+                results=_plain(results or {}),
             )
         summary = context.once(lambda: opened[0].summary)
     except BaseException as error:
-        if folder and folder.summary:
+        if folder and folder.summary.get("status") == "running":
             with suppress(OSError):
-                folder.update(
-                    status="failed", error=str(error) if isinstance(error, Error) else repr(error)
-                )
+                folder.update(**_failure(error))
         raise
     finally:
         if folder:
@@ -124,6 +127,12 @@ def _opening_summary(case: Case, context: Context) -> dict[str, Any]:
     }
 
 
+def _failure(error: BaseException) -> dict[str, str]:
+    if isinstance(error, KeyboardInterrupt):
+        return {"status": "interrupted"}
+    return {"status": "failed", "error": str(error) if isinstance(error, Error) else repr(error)}
+
+
 def _plain(value: Any) -> Any:
     """As JSON can hold it: NumPy's values as Python's, and what is not finite as null."""
     if hasattr(value, "tolist"):
@@ -145,14 +154,14 @@ def _print_results(summary: dict[str, Any], path: Path) -> None:
 
     for key, value in summary["results"].items():
         if not isinstance(value, dict | list):
-            print(f"{key}: {shown(value)}")
+            say(f"{key}: {shown(value)}")
         elif (
             isinstance(value, dict)
             and 0 < len(value) <= 20
             and not any(isinstance(v, dict | list) for v in value.values())
         ):
-            print(f"{key}: " + ", ".join(f"{name} {shown(item)}" for name, item in value.items()))
-    print(
+            say(f"{key}: " + ", ".join(f"{name} {shown(item)}" for name, item in value.items()))
+    say(
         f"Solved in {summary['seconds']['solve']:.3g} s "
         f"({summary['updates_per_second'] / 1e6:,.0f} M "
         f"updates/s), {summary['seconds']['total']:.3g} s in all. Results are in {path}"

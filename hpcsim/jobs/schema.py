@@ -1,7 +1,10 @@
 """Check a case's tables against a job's settings, and list those settings for help."""
 
 import json
+import math
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, get_args, get_origin
 
 import pydantic
@@ -10,11 +13,14 @@ from hpcsim.errors import InputError
 from hpcsim.jobs.discovery import suggestion
 from hpcsim.jobs.job import Settings
 
+_BARE = r"[\w-]+"
+
 _WORDING = {
     "Input should be a valid number": "must be a number",
     "Input should be a valid integer": "must be a whole number",
     "Input should be a valid string": "must be text",
     "Input should be a valid array": "must be a list",
+    "Input should be a valid boolean": "must be true or false",
     "Input should be an object": "must be a table",
     "Input should be": "must be",
     "List should have": "must have",
@@ -33,9 +39,7 @@ def validate(model: type[Settings], tables: Mapping[str, Any]) -> Settings:
         return model.model_validate_json(text)
     except pydantic.ValidationError as error:
         problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])[
-        1:
-    ]
+    key = "".join(map(_spelt, problem["loc"])).removeprefix(".")
     if problem["type"] == "extra_forbidden":
         raise InputError(f"unknown key {key}: {_right_key(model, problem['loc'])}")
     if problem["type"] == "missing":
@@ -45,16 +49,28 @@ def validate(model: type[Settings], tables: Mapping[str, Any]) -> Settings:
     message = problem["msg"]
     for theirs, ours in _WORDING.items():
         message = message.replace(theirs, ours)
-    given = (
-        ""
-        if message != problem["msg"] and ", not " in message
-        else f", not {json.dumps(problem['input']):.60}"
-    )
-    raise InputError(f"{key} {message}{given}")
+    counted = message != problem["msg"] and ", not " in message
+    raise InputError(f"{key} {message}" + ("" if counted else _instead(problem["input"], message)))
+
+
+def _spelt(part: int | str) -> str:
+    """One part of a key, as TOML and `--set` would have it."""
+    if isinstance(part, int):
+        return f"[{part}]"
+    return f".{part if re.fullmatch(_BARE, part) else json.dumps(part, ensure_ascii=False)}"
+
+
+def _instead(value: Any, message: str) -> str:
+    given = f", not {json.dumps(value, ensure_ascii=False, default=str):.60}"
+    if isinstance(value, str) and message.endswith("number"):
+        with suppress(ValueError):
+            if math.isfinite(number := float(value)):
+                return f"{given}: write {number:.15g}, without quotes"
+    return given
 
 
 def _right_key(model: type[Settings], location: tuple[int | str, ...]) -> str:
-    *tables, word = map(str, location)
+    *tables, word = (part for part in location if isinstance(part, str))
     keys = [key.split(".") for key, _ in settings_of(model)]
 
     def in_table(key: list[str]) -> bool:
@@ -62,6 +78,8 @@ def _right_key(model: type[Settings], location: tuple[int | str, ...]) -> str:
 
     siblings = [key[len(tables)] for key in keys if in_table(key)]
     elsewhere = [".".join(key) for key in keys if key[-1] == word]
+    if word == "job":
+        return "it belongs at the top, before any [table]"
     return f"did you mean {elsewhere[0]}?" if elsewhere else suggestion(word, siblings)
 
 

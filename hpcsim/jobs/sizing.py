@@ -1,9 +1,11 @@
 """Decide, before anything is allocated, whether a case fits the ranks and their memory."""
 
 import math
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 
-from hpcsim.errors import InputError
+from hpcsim.devices import limits
+from hpcsim.errors import Error, InputError
 from hpcsim.grid.halo import ROW_ALIGNMENT
 from hpcsim.grid.partition import partition
 from hpcsim.jobs.case import Case, blaming
@@ -20,11 +22,11 @@ MOST_STEPS = 10**10
 @dataclass(frozen=True)
 class Size:
     estimate: Estimate
-    parts: tuple[int, ...]
     rank_bytes: int
 
 
 def format_bytes(count: float) -> str:
+    count = float(f"{count:.3g}")
     power = min(6, int(math.log10(max(count, 1)) // 3))
     return f"{count / 1000**power:.3g} {['B', 'kB', 'MB', 'GB', 'TB', 'PB', 'EB'][power]}"
 
@@ -32,33 +34,53 @@ def format_bytes(count: float) -> str:
 def size_up(case: Case, context: Context) -> Size:
     """Collective."""
     with blaming(case.origin):
-        estimate = context.once(case.job.estimate, case.settings)
-        shape, halo = estimate.shape, estimate.thinnest_block
-        if estimate.steps > MOST_STEPS:
-            raise InputError(
-                f"it takes {estimate.steps:.3g} steps, and the limit is {MOST_STEPS:.0e}"
-            )
-        parts = partition(shape, context.size, (halo,) * len(shape))
-        margins = [halo] * (len(shape) - 1) + [ROW_ALIGNMENT]
-        points = math.prod(-(-n // p) + 2 * m * (p > 1) for n, p, m in zip(shape, parts, margins))
-        reals = {
-            f"{math.prod(shape):,} points": points * estimate.reals_per_point,
-            **estimate.other_reals,
-        }
-        size = Size(estimate, parts, sum(reals.values()) * context.dtype.itemsize)
-        device = context.device
-        shares = context.allgather((context.host, device.identity, device.free_bytes()))
-        for host, identity, free in set(shares):
-            need = (size.rank_bytes + _WORKING_BYTES) * sum(
-                each[:2] == (host, identity) for each in shares
-            )
-            if need > free:
-                memory, more = (
-                    ("GPU memory", "GPUs") if device.target.kind == "gpu" else ("memory", "hosts")
-                )
-                raise InputError(
-                    f"it needs {format_bytes(need)} of {memory} on {host}, mostly for "
-                    f"{max(reals, key=reals.__getitem__)}, and {format_bytes(free)} is free: make "
-                    f"it smaller, or spread it over more {more}"
-                )
+        estimate, largest, reals = context.once(_measure, case, context.size)
+        size = Size(estimate, reals * context.dtype.itemsize)
+        _check_memory(size.rank_bytes + _WORKING_BYTES, largest, context)
     return size
+
+
+def _measure(case: Case, ranks: int) -> tuple[Estimate, str, int]:
+    """The estimate, what takes the most memory, and the reals on the fullest rank."""
+    try:
+        estimate = case.job.estimate(case.settings)
+        steps, _ = float(estimate.steps), float(math.prod(estimate.shape))
+    except (OverflowError, ZeroDivisionError) as error:
+        raise InputError(f"its size cannot be computed ({error}): are the units right?") from None
+    if steps > MOST_STEPS:
+        raise InputError(
+            f"it takes {steps:.3g} steps, and the limit is {MOST_STEPS:.0e}: are the units right?"
+        )
+    if steps < 0 or not steps.is_integer():
+        raise Error(f"the job's estimate must give a whole number of steps, not {estimate.steps}")
+    # As Python's integers, since a product of NumPy's can overflow.
+    shape, halo = tuple(map(int, estimate.shape)), estimate.thinnest_block
+    parts = partition(shape, ranks, (halo,) * len(shape))
+    margins = [halo] * (len(shape) - 1) + [ROW_ALIGNMENT]
+    points = math.prod(-(-n // p) + 2 * m * (p > 1) for n, p, m in zip(shape, parts, margins))
+    reals = {
+        f"{math.prod(shape):,} points": points * estimate.reals_per_point,
+        **estimate.other_reals,
+    }
+    estimate = replace(estimate, shape=shape, steps=int(steps))
+    return estimate, max(reals, key=reals.__getitem__), sum(reals.values())
+
+
+def _check_memory(rank_bytes: int, largest: str, context: Context) -> None:
+    device = context.device
+    on_gpu = device.target.kind == "gpu"
+    room = math.inf if on_gpu else limits.free_address_space()
+    ranks = context.allgather((context.host, device.identity, device.free_bytes(), room))
+    sharers = Counter(each[:2] for each in ranks)
+    for host, identity, free, room in ranks:
+        if (need := rank_bytes * sharers[host, identity]) > free:
+            memory, more = ("GPU memory", "GPUs") if on_gpu else ("memory", "hosts")
+            raise InputError(
+                f"it needs {format_bytes(need)} of {memory} on {host}, mostly for {largest}, and "
+                f"{format_bytes(free)} is free: make it smaller, or spread it over more {more}"
+            )
+        if rank_bytes > room:
+            raise InputError(
+                f"it needs {format_bytes(rank_bytes)} of memory a rank, mostly for {largest}, and "
+                f"ulimit -v leaves {format_bytes(room)}: make it smaller, or raise that limit"
+            )
