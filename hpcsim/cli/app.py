@@ -9,7 +9,7 @@ import click
 from hpcsim.cli.options import RUNNING
 from hpcsim.cli.run import start
 from hpcsim.errors import InputError
-from hpcsim.jobs.case import parse_value
+from hpcsim.jobs.case import parse_value, split_change
 from hpcsim.jobs.discovery import find_job, load_app
 from hpcsim.jobs.schema import describe, settings_of
 
@@ -39,10 +39,15 @@ class JobCommand(click.Command):
     ) -> None:
         given, words = [], list(flags)
         while words:
-            flag, equals, value = words.pop(0).partition("=")
-            if not flag.startswith("--") or not (equals or words):
-                raise InputError(f"{flag}: settings are given as --KEY VALUE (see --help)")
-            given.append((flag[2:], parse_value(value if equals else words.pop(0))))
+            word = words.pop(0)
+            key, value = split_change(word.removeprefix("--"))
+            if not word.startswith("--"):
+                raise InputError(f"{word}: settings are given as --KEY VALUE (see --help)")
+            if value is None:
+                if not words or words[0].startswith("--"):
+                    raise InputError(f"{word} needs a value (see --help)")
+                value = words.pop(0)
+            given.append((key, parse_value(value)))
         start({"job": self.job_name}, [*given, *changes], **options)
 
 

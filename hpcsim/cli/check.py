@@ -17,7 +17,7 @@ def check(case: str, changes: list[tuple[str, Any]], device: str, precision: str
     """Validate CASE and estimate its memory, without running it."""
     context = Context(device, precision)
     with context.as_default():
-        loaded = load_case(case, changes)
+        loaded = load_case(case, changes, context)
         size = size_up(loaded, context)
     points = math.prod(size.estimate.shape)
     lines = {

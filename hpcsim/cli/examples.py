@@ -14,7 +14,8 @@ def examples(name: str | None) -> None:
     files = {file.removesuffix(".toml"): path for file, path in example_files().items()}
     if name is None:
         titles = {
-            key: path.read_text("utf-8").splitlines()[0].strip('#" ') for key, path in files.items()
+            key: path.read_text("utf-8").partition("\n")[0].strip('#" ')
+            for key, path in files.items()
         }
         text = "".join(
             f"{key:{max(map(len, files))}}  {title}\n" for key, title in sorted(titles.items())

@@ -1,8 +1,10 @@
 """The program `hpcsim`: its commands, and how a failure becomes one message and an exit status."""
 
+import io
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import nullcontext, redirect_stdout
 
 import click
 
@@ -13,7 +15,7 @@ from hpcsim.cli.info import info
 from hpcsim.cli.run import run
 from hpcsim.errors import Error
 from hpcsim.jobs.discovery import app_names
-from hpcsim.parallel.world import fail
+from hpcsim.parallel.world import fail, launched
 from hpcsim.version import VERSION
 
 
@@ -21,7 +23,7 @@ class Commands(click.Group):
     """The framework's commands, and one for each installed app."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*self.commands, *app_names()]
+        return list(dict.fromkeys([*self.commands, *app_names()]))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.commands and cmd_name in app_names():
@@ -45,14 +47,16 @@ def program() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name must not fail a finished run.
+    repeats_help = launched()[2] > 0 and {"-h", "--help", "--version"} & set(sys.argv)
     try:
-        program.main(prog_name="hpcsim", standalone_mode=False)
-    except BrokenPipeError:
-        sys.exit(1)
+        with redirect_stdout(io.StringIO()) if repeats_help else nullcontext():
+            program.main(prog_name="hpcsim", standalone_mode=False)
     except BaseException as error:
         report, status = _explain(error)
         fail(report, status)
-        sys.exit(status)
+        raise SystemExit(status) from None
 
 
 def _explain(error: BaseException) -> tuple[Callable[[], None], int]:
@@ -66,6 +70,10 @@ def _explain(error: BaseException) -> tuple[Callable[[], None], int]:
             return saying(error), error.status
         case click.Abort() | KeyboardInterrupt():
             return saying("interrupted"), 1
+        case SystemExit(__context__=BrokenPipeError()):
+            return lambda: None, 1  # How click ends when the reader of a pipe has left.
+        case SystemExit():
+            return saying(f"the job called sys.exit({error.code!r}) before it had finished"), 1
         case MemoryError():
             return saying(f"out of memory: {error}"), 1
         case OSError():

@@ -6,17 +6,25 @@ from typing import Any
 import click
 
 from hpcsim.errors import InputError
-from hpcsim.jobs.case import parse_value
+from hpcsim.jobs.case import parse_value, split_change
 from hpcsim.parallel.context import DEVICES, PRECISIONS
 
 
 def _changes(
     ctx: click.Context, option: click.Parameter, texts: Sequence[str]
 ) -> list[tuple[str, Any]]:
-    for text in texts:
-        if "=" not in text:
-            raise InputError(f"--set takes KEY=VALUE, such as time.end_ms=100, not {text}")
-    return [(key, parse_value(value)) for key, value in (text.split("=", 1) for text in texts)]
+    changes = []
+    for key, value in map(split_change, texts):
+        if value is None:
+            raise InputError(f"--set takes KEY=VALUE, such as time.end_ms=100, not {key}")
+        changes.append((key, parse_value(value)))
+    return changes
+
+
+def _folder(ctx: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    if text == "":
+        raise InputError("--output is empty: is a shell variable unset?")
+    return text
 
 
 CASE = click.Argument(["case"])
@@ -37,7 +45,10 @@ PRECISION = click.Option(
     ["--precision"], type=click.Choice(list(PRECISIONS)), default="single", show_default=True
 )
 OUTPUT = click.Option(
-    ["--output"], metavar="DIR", help="The folder for the results. Default: results/NAME."
+    ["--output"],
+    metavar="DIR",
+    callback=_folder,
+    help="The folder for the results. Default: results/NAME.",
 )
 OVERWRITE = click.Option(
     ["--overwrite"], is_flag=True, help="Replace an earlier run's files in that folder."

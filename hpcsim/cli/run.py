@@ -24,7 +24,8 @@ def start(
     started = time.perf_counter()
     context = Context(device, precision)
     with context.as_default():
-        run_case(load_case(case, changes), context, output, overwrite, quiet=False, started=started)
+        loaded = load_case(case, changes, context)
+        run_case(loaded, context, output, overwrite, quiet=False, started=started)
 
 
 run = click.command("run", params=[CASE, *RUNNING])(start)
