@@ -114,7 +114,8 @@ class Table:
             cold, warm = overhead(), self.median(overhead)
             overhead(2)
             print(
-                f"\nStart-up and output add {warm:.1f} s to a run, {cold:.1f} s with an empty cache, "
+                f"\nStart-up and output add {warm:.1f} s to a run, "
+                f"{cold:.1f} s with an empty cache, "
                 f"and {self.median(lambda: overhead(2)):.1f} s under mpirun -n 2."
             )
 

@@ -3,6 +3,7 @@
 These are the public names. Importing them starts neither MPI nor CUDA.
 """
 
+from hpcsim.devices.cache import cached
 from hpcsim.errors import Error, InputError, KernelError, NotFiniteError
 from hpcsim.grid.boundaries import Fixed, Periodic, ZeroFlux
 from hpcsim.grid.grid import Grid
@@ -26,6 +27,6 @@ __all__ = [
     "App", "Context", "Counter", "Error", "Estimate", "Field", "Fixed", "Grid", "IndexLayout",
     "InputError", "Job", "Kernel", "KernelError", "Layout", "Max", "Min", "NotFiniteError",
     "Output", "Periodic", "Sampler", "Schedule", "Settings", "Simulation", "Step", "Subset", "Sum",
-    "ZeroFlux", "__version__", "atomic_add", "atomic_min", "default_context", "every",
+    "ZeroFlux", "__version__", "atomic_add", "atomic_min", "cached", "default_context", "every",
     "function_from_source", "index", "range_kernel", "record", "run", "stencil", "swap",
 ]  # fmt: skip

@@ -11,7 +11,7 @@ from hpcsim.cli.run import start
 from hpcsim.errors import InputError
 from hpcsim.jobs.case import parse_value, split_change
 from hpcsim.jobs.discovery import find_job, load_app
-from hpcsim.jobs.schema import describe, settings_of
+from hpcsim.jobs.schema import settings_of
 
 
 class JobCommand(click.Command):
@@ -30,9 +30,7 @@ class JobCommand(click.Command):
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Settings, with TOML values; a case file has the same keys"):
-            formatter.write_dl(
-                [(f"--{key}", describe(field)) for key, field in settings_of(self.settings)]
-            )
+            formatter.write_dl([(f"--{key}", text) for key, text in settings_of(self.settings)])
 
     def _start(
         self, flags: tuple[str, ...], changes: list[tuple[str, Any]], **options: Any

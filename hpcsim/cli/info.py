@@ -6,6 +6,7 @@ import click
 
 from hpcsim.cli.options import DEVICE
 from hpcsim.devices.cache import cache_folder
+from hpcsim.errors import InputError
 from hpcsim.jobs.discovery import app_names
 from hpcsim.jobs.sizing import format_bytes
 from hpcsim.parallel.context import Context
@@ -34,7 +35,10 @@ def info(device: str) -> None:
         f"threads    {context.threads} a rank, "
         + (f"by OpenMP ({runtime[0]})" if runtime else "by Python (no OpenMP library was found)")
     )
-    print(f"MPI        {library_name(world().mpi)}")
+    try:
+        print(f"MPI        {library_name(world().mpi)}")
+    except InputError as missing:
+        print(f"MPI        one rank only, since {missing}")
     print(f"transport  MPI, {'staged through pinned' if on_gpu else 'from'} host memory")
     print(f"cache      {cache_folder()}")
     for rank, (host, identity, threads, name, free) in enumerate(ranks):

@@ -1,5 +1,7 @@
 """The program `hpcsim`: its commands, and how a failure becomes one message and an exit status."""
 
+import atexit
+import gc
 import io
 import sys
 import traceback
@@ -49,6 +51,9 @@ def program() -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name must not fail a finished run.
+    # Imports make many objects and no garbage. Searching them, then and at exit, slows a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     repeats_help = launched()[2] > 0 and {"-h", "--help", "--version"} & set(sys.argv)
     try:
         with redirect_stdout(io.StringIO()) if repeats_help else nullcontext():

@@ -1,6 +1,6 @@
 """Compiled code on disk, shared safely by ranks and runs.
 
-The key holds the whole generated source, so an edit to a kernel or to anything that it calls
+A kernel's key holds the whole generated source, so an edit to a kernel or to anything that it calls
 misses. Entries appear by rename and carry a checksum, so a torn or damaged one is built again.
 """
 
@@ -21,9 +21,9 @@ def cache_folder() -> Path:
     return Path(os.environ.get("HPCSIM_CACHE_DIR") or platformdirs.user_cache_dir("hpcsim"))
 
 
-def cached(source: str, compiler: str, build: Callable[[], bytes]) -> bytes:
-    """What `build` makes of `source`. `compiler` names all else that the result depends on."""
-    entry = cache_folder() / hashlib.sha256(f"{compiler}\n{source}".encode()).hexdigest()
+def cached(key: str, build: Callable[[], bytes]) -> bytes:
+    """What `build` gives, from disk if it has run before. `key` holds all that it depends on."""
+    entry = cache_folder() / hashlib.sha256(key.encode()).hexdigest()
     if code := _read(entry):
         return code
     with ExitStack() as held:

@@ -2,15 +2,26 @@
 
 import ctypes
 import functools
+import threading
+from contextlib import suppress
 
 from hpcsim.devices.device import Device, Target
+
+_DRIVER = "libcuda.so.1"
+
+
+@functools.cache
+def wake_driver() -> None:
+    """Start the driver, if there is one, while the caller starts MPI and imports CuPy."""
+    with suppress(OSError):
+        threading.Thread(target=ctypes.CDLL(_DRIVER).cuInit, args=[0]).start()
 
 
 @functools.cache
 def count_gpus() -> tuple[int, str]:
     """The number of GPUs that this process can use and, if it is zero, the reason."""
     try:
-        driver = ctypes.CDLL("libcuda.so.1")
+        driver = ctypes.CDLL(_DRIVER)
     except OSError:
         return 0, "this machine has no NVIDIA driver"
     try:

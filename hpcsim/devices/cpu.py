@@ -22,7 +22,7 @@ class Cpu(Device):
 
     def load(self, source: str) -> Function:
         run = openmp.on_team(llvm.function_address(source), self.threads)
-        return lambda arguments, units, _: run(arguments, units > 1)
+        return lambda arguments, _, threads: run(arguments, threads != 1)
 
     def address(self, array: Array) -> int:
         return array.__array_interface__["data"][0]

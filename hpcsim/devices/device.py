@@ -14,7 +14,7 @@ Array = Any
 HostArray = npt.NDArray[Any]
 
 Function = Callable[[bytes, int, int], None]
-"""Compiled code. It takes its packed arguments, its units of work and the threads of one unit."""
+"""Compiled code. It takes its packed arguments, and the units and threads of its `Tiling`."""
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def host_target() -> Target:
 def function_address(source: str) -> int:
     """Where the function `kernel` of `source` can be called, for as long as the process lives."""
     compiler = f"llvmlite {llvmlite.__version__} {llvm.get_process_triple()} {_host()}"
-    code = cached(source, compiler, lambda: _compile(source))
+    code = cached(f"{compiler}\n{source}", lambda: _compile(source))
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()

@@ -22,4 +22,4 @@ def compile_cuda(source: str, capability: str) -> bytes:
         finally:
             nvrtc.destroyProgram(program)
 
-    return cached(source, f"NVRTC {nvrtc.getVersion()} {options}", build)
+    return cached(f"NVRTC {nvrtc.getVersion()} {options}\n{source}", build)

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 import struct
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -32,6 +33,10 @@ _Kernel = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_int32, ctypes.c_int32
 @functools.cache
 def runtime() -> tuple[str, ctypes.CDLL] | None:
     """The system's OpenMP library and its name, if it has one."""
+    # By default an idle thread spins for milliseconds, and on a busy machine keeps the core from
+    # the very thread that it waits for. This still spans the gap between two launches.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "4000")
     for name in _RUNTIMES:
         try:
             return name, ctypes.CDLL(name)

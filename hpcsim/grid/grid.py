@@ -266,11 +266,10 @@ class Grid(Layout):
 
         return peel(self.box, [(margin(axis, -1), margin(axis, 1)) for axis in range(3)])
 
-    def refusal(self, offsets: frozenset[Offset | None]) -> str | None:
-        widest = max((abs(shift) for offset in offsets for shift in offset or ()), default=0)
-        if widest <= self.halo:
+    def refusal(self, radius: int) -> str | None:
+        if radius <= self.halo:
             return None
         return (
-            f"is read {widest} points away, but its grid's halo is {self.halo}: "
-            f"make the grid with halo={widest}"
+            f"is read {radius} points away, but its grid's halo is {self.halo}: "
+            f"make the grid with halo={radius}"
         )

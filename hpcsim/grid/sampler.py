@@ -67,10 +67,8 @@ class Sampler:
     def gather(self) -> HostArray | None:
         """Collective. On rank 0, an array indexed by point, sample and any component; else None."""
         context = self._field.context
-        parts = context.messages.gather((self._owned, context.to_host(self._series)))
-        if parts is None:
-            return None
-        whole = np.empty((self._points, *self._series.shape[1:]), self._field.dtype)
-        for owned, series in parts:
+        shape = () if context.rank else (self._points, *self._series.shape[1:])
+        whole = np.empty(shape, self._field.dtype)
+        for owned, series in context.collect((self._owned, context.to_host(self._series))):
             whole[owned] = series
-        return whole
+        return None if context.rank else whole

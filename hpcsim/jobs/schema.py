@@ -1,8 +1,12 @@
 """Check a case's tables against a job's settings, and list those settings for help."""
 
+import ast
+import inspect
+import itertools
 import json
 import math
 import re
+import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, get_args, get_origin
@@ -83,22 +87,36 @@ def _right_key(model: type[Settings], location: tuple[int | str, ...]) -> str:
     return f"did you mean {elsewhere[0]}?" if elsewhere else suggestion(word, siblings)
 
 
-def settings_of(model: type[pydantic.BaseModel], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Every dotted key, with its pydantic field. NAME stands for a name that the user chooses."""
+def settings_of(model: type[pydantic.BaseModel], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Every dotted key, with its help. NAME stands for a name that the user chooses."""
+    docstrings = _docstrings(model)
     for name, field in model.model_fields.items():
         kinds = (field.annotation, *get_args(field.annotation))
         table = next(
             (k for k in kinds if isinstance(k, type) and issubclass(k, pydantic.BaseModel)), None
         )
         key = prefix + name + ".NAME" * (get_origin(field.annotation) is dict)
-        if table is None or field.description:
-            yield key, field
+        text = field.description or docstrings.get(name, "")
+        if table is None or text:
+            yield key, _with_default(" ".join(text.split()), field)
         if table:
             yield from settings_of(table, f"{key}.")
 
 
-def describe(field: Any) -> str:
-    text = " ".join((field.description or "").split())
+def _docstrings(model: type) -> dict[str, str]:
+    """The text under each key. Pydantic's own search for it slows every start by half a second."""
+    found = {}
+    for owner in reversed(model.__mro__[: model.__mro__.index(pydantic.BaseModel)]):
+        with suppress(OSError, TypeError, SyntaxError):
+            (definition,) = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
+            for pair in itertools.pairwise(getattr(definition, "body", ())):
+                match pair:
+                    case ast.AnnAssign(ast.Name(key)), ast.Expr(ast.Constant(str(text))):
+                        found[key] = text
+    return found
+
+
+def _with_default(text: str, field: Any) -> str:
     if field.is_required():
         return f"{text} Required.".strip()
     default = field.get_default(call_default_factory=True)

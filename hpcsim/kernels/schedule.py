@@ -14,6 +14,9 @@ Triple = tuple[int, int, int]
 # A kernel with fewer operations than this waits for memory, and gains from wide, deep threads.
 _LIGHT_KERNEL = 160
 
+# Fewer operations than this take less time than waking a team of threads. A loop counts as many.
+_SHARED_WORK, _LOOP_OPERATIONS = 200_000, 1000
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -90,11 +93,13 @@ class Tiling:
     """A box cut into units of work: GPU blocks, or pieces that CPU threads share out."""
 
     units: int
+    threads: int
+    """GPU: those of a block. CPU: 1 if the work is too little to share, else 0 for all."""
     words: bytes
     """All of `GEOMETRY` but its last two."""
 
 
-def tile(schedule: Schedule, target: Target, frame: Frame, box: Box) -> Tiling:
+def tile(program: Program, schedule: Schedule, target: Target, frame: Frame, box: Box) -> Tiling:
     planes, rows, length = box.shape
     points = planes * rows * length
     if target.kind == "cpu":
@@ -114,7 +119,11 @@ def tile(schedule: Schedule, target: Target, frame: Frame, box: Box) -> Tiling:
         *(*box.start, *box.stop, *frame.low, *frame.high, *frame.strides, frame.origin),
         *(units, *tiles[1:], *counts[1:], *_divisor(counts[1]), *_divisor(counts[2])),
     )
-    return Tiling(units, struct.pack(f"{len(words)}q", *words))
+    threads = schedule.threads
+    if target.kind == "cpu":
+        costs = (_LOOP_OPERATIONS if node.op == "loop" else 1 for node in walk(program.body))
+        threads = int(units == 1 or points * sum(costs) < _SHARED_WORK)
+    return Tiling(units, threads, struct.pack(f"{len(words)}q", *words))
 
 
 def _divisor(divisor: int) -> tuple[int, int]:

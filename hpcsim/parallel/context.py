@@ -1,6 +1,9 @@
 """A group of ranks, and the device and precision that they compute with."""
 
+import copy
+import functools
 import os
+import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -8,10 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hpcsim.devices import limits
-from hpcsim.devices.choice import count_gpus, open_device
+from hpcsim.devices.choice import count_gpus, open_device, wake_driver
 from hpcsim.devices.device import Array, HostArray
 from hpcsim.errors import Error, InputError
-from hpcsim.parallel.world import world
+from hpcsim.parallel.world import is_alone, world
 
 T = TypeVar("T")
 
@@ -38,28 +41,40 @@ class Context:
             raise InputError(f"the precision must be single or double, not {precision!r}")
         self.precision = precision
         self.dtype = np.dtype(PRECISIONS[precision])
-        mpi = world().mpi
-        self._join((mpi.COMM_WORLD if comm is None else comm).Dup())
-        host = self.comm.Split_type(mpi.COMM_TYPE_SHARED)
-        self.host: str = mpi.Get_processor_name()
-        self.threads = _count_threads(host.allgather(limits.allowed_cores()), host.rank)
+        if device != "cpu":
+            wake_driver()
+        self.host = socket.gethostname()
+        self.rank, self.size = 0, 1
+        cores, local_rank = [limits.allowed_cores()], 0
+        if comm is not None or not is_alone():
+            mpi = world().mpi
+            self._join((mpi.COMM_WORLD if comm is None else comm).Dup())
+            host = self.comm.Split_type(mpi.COMM_TYPE_SHARED)
+            cores, local_rank = host.allgather(cores[0]), host.rank
+            host.Free()
+        self.threads = _count_threads(cores, local_rank)
         kind, self.reason = self._choose(device)
-        self.device = open_device(kind, host.rank, self.threads)
+        self.device = open_device(kind, local_rank, self.threads)
         self.xp = self.device.xp
-        host.Free()
         if not os.environ.get("OMP_NUM_THREADS") and self.size > 1:
             import threadpoolctl
 
             threadpoolctl.threadpool_limits(self.threads, "blas")
 
     def _join(self, comm: Any) -> None:
+        self.comm, self.rank, self.size = comm, comm.rank, comm.size
+
+    @functools.cached_property
+    def comm(self) -> Any:
+        """This context's own communicator. A lone process starts MPI only if it asks for this."""
+        return world().mpi.COMM_SELF.Dup()
+
+    @property
+    def _messages(self) -> Any:
+        """The same ranks, for Python objects of any size."""
         from mpi4py.util import pkl5
 
-        self.comm = comm
-        self.messages = pkl5.Intracomm(comm)
-        """The same ranks, for Python objects of any size."""
-        self.rank: int = comm.rank
-        self.size: int = comm.size
+        return pkl5.Intracomm(self.comm)
 
     def _choose(self, device: str) -> tuple[str, str]:
         if device == "cpu":
@@ -74,30 +89,43 @@ class Context:
 
     def split(self, group: int) -> "Context":
         """Collective. The ranks that give the same `group`, with the same devices and threads."""
-        part = object.__new__(Context)
-        vars(part).update(vars(self))
-        part._join(self.comm.Split(group, self.rank))
+        part = copy.copy(self)
+        if self.size > 1:
+            part._join(self.comm.Split(group, self.rank))
         return part
 
     def allgather(self, value: T) -> list[T]:
         """Collective. Every rank's value, in order of rank."""
         return [value] if self.size == 1 else self.comm.allgather(value)
 
+    def alltoall(self, values: list[T]) -> list[T]:
+        """Collective. Give each rank its item of `values`, and get what each has for this one."""
+        return values if self.size == 1 else self._messages.alltoall(values)
+
+    def collect(self, value: T) -> Iterator[T]:
+        """Collective, if run to its end. On rank 0, every rank's value in turn; elsewhere none."""
+        if self.rank:
+            self._messages.ssend(value, 0)
+            return
+        yield value
+        for rank in range(1, self.size):
+            yield self._messages.recv(source=rank, tag=0)
+
     def once(self, function: Callable[..., T], *arguments: Any) -> T:
         """Collective. Call `function` on rank 0. All ranks get its result, or all raise."""
         if self.size == 1:
             return function(*arguments)
         if self.rank:
-            result, failure = self.messages.bcast(None)
+            result, failure = self._messages.bcast(None)
             if failure:
                 raise failure
             return result
         try:
             result = function(*arguments)
         except Exception as error:
-            self.messages.bcast((None, _portable(error)))
+            self._messages.bcast((None, _portable(error)))
             raise
-        self.messages.bcast((result, None))
+        self._messages.bcast((result, None))
         return result
 
     def to_host(self, array: Array) -> HostArray:
@@ -107,7 +135,8 @@ class Context:
     def synchronize(self) -> None:
         """Collective. Wait until every rank's launched work is done."""
         self.device.synchronize()
-        self.comm.Barrier()
+        if self.size > 1:
+            self.comm.Barrier()
 
     @contextmanager
     def as_default(self) -> Iterator[None]:

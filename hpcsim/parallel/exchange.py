@@ -34,6 +34,12 @@ class Exchange:
         self._requests: list[Any] = []
         self._into, self._inbox, self._host_inbox = self._side(field, receives, comm.Recv_init, tag)
         self._from, self._outbox, self._host_outbox = self._side(field, sends, comm.Send_init, tag)
+        # CuPy compiles these now, and not during the first step.
+        sample, first_item = (
+            self.device.xp.zeros((1, 1), field.dtype),
+            self.device.xp.zeros(1, "int64"),
+        )
+        sample.put(first_item, sample.take(first_item, out=sample[0].copy()))
         weakref.finalize(self, _free, self._requests)
 
     @staticmethod

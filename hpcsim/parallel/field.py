@@ -142,15 +142,12 @@ class Field:
         """Collective. The field, or a `region` of it such as `np.s_[3, ::2]`, on rank 0 only."""
         context = self.context
         shape, local, target = self.layout.select(region)
-        part = context.to_host(self.local[local])
+        shape += self.shape[len(self.layout.shape) :]
+        whole = np.empty(() if context.rank else shape, self.dtype)
+        for place, part in context.collect((target, context.to_host(self.local[local]))):
+            whole[place] = part
         if context.rank:
-            context.messages.ssend((target, part), 0)
             return None
-        whole = np.empty(shape + self.shape[len(self.layout.shape) :], self.dtype)
-        whole[target] = part
-        for rank in range(1, context.size):
-            target, part = context.messages.recv(source=rank)
-            whole[target] = part
         indexed = region if isinstance(region, tuple) else (region,)
         return whole.squeeze(
             tuple(a for a, each in enumerate(indexed) if not isinstance(each, slice))

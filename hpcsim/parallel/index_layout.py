@@ -42,7 +42,7 @@ class IndexLayout(Layout):
     def _find_transfers(self) -> list[Transfer]:
         """Rank r keeps the directory of the ids that equal r modulo the number of ranks."""
         context, (total,) = self.context, self.shape
-        size, trade = context.size, context.comm.alltoall
+        size, trade = context.size, context.alltoall
         every = np.concatenate([self.ids, self.ghosts])
         if any(context.allgather(bool(((every < 0) | (every >= total)).any()))):
             raise InputError(f"the ranks own {total} items, so ids must lie from 0 to {total - 1}")

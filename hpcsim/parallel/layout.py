@@ -73,6 +73,6 @@ class Layout(ABC):
         """Where an item is, for a message. `unit` is that of its coordinates, if it has any."""
         return f"item {index[0]}"
 
-    def refusal(self, offsets: frozenset[Offset | None]) -> str | None:
-        """Why a kernel cannot read at these offsets, if it cannot."""
+    def refusal(self, radius: int) -> str | None:
+        """Why a kernel cannot read this many points away, if it cannot."""
         return None

@@ -25,6 +25,12 @@ _LAUNCHERS = (
     ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
 )
 
+# A process that MPI could join to others has a variable that starts like one of these.
+_LAUNCHER_SIGNS = (
+    *("PMI_", "PMIX_", "OMPI_COMM_WORLD_", "MPI_LOCALRANKID", "MPIRUN_RANK", "MV2_COMM_WORLD_"),
+    *("SLURM_STEP_", "PALS_", "ALPS_APP_", "FLUX_TASK_", "JSM_NAMESPACE_"),
+)
+
 # How long a failed rank waits to see whether all the others fail too.
 _PATIENCE_SECONDS = 2.0
 
@@ -49,6 +55,12 @@ def launched() -> tuple[str, int, int]:
             if not (name.startswith("SLURM") and rank == 0 and "SLURM_PTY_PORT" in os.environ):
                 return name, size, rank
     return "", 1, 0
+
+
+def is_alone() -> bool:
+    """Whether this process can do without MPI, whose start takes up to half a second."""
+    signs = (name.startswith(_LAUNCHER_SIGNS) for name in os.environ)
+    return "mpi4py.MPI" not in sys.modules and not any(signs)
 
 
 def world() -> World:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hpcsim.errors import KernelError
 from hpcsim.kernels import signature as types
-from hpcsim.parallel.context import Context
+from hpcsim.parallel.context import PRECISIONS, Context
 from hpcsim.parallel.field import Field
 from hpcsim.steps.values import Counter, Reduction, Subset
 
@@ -17,6 +17,7 @@ _SCALARS = {
     int: types.ScalarType("int"),
     float: types.ScalarType("real"),
 }
+_DTYPE_NAMES = {np.dtype(name): name for name in types.DTYPES}  # `dtype.name` is slow.
 _COUNTER, _SUBSET = types.CounterType(), types.SubsetType()
 
 
@@ -63,11 +64,11 @@ def _type_of(value: Any, name: str, context: Context) -> types.Type:
             f"{name} is a {type(value).__name__}, but a kernel takes numbers, tuples of numbers, "
             "fields, arrays, counters, reductions and subsets"
         )
-    if value.dtype.name not in types.DTYPES or not value.dtype.isnative:
+    if value.dtype not in _DTYPE_NAMES:
         raise KernelError(f"{name} is {value.dtype}, not one of {', '.join(types.DTYPES)}")
     if not (value.flags.c_contiguous and value.ndim):
         raise KernelError(f"{name} must be contiguous and have an axis: use xp.ascontiguousarray")
-    return types.ArrayType(value.dtype.name, value.ndim)
+    return types.ArrayType(_DTYPE_NAMES[value.dtype], value.ndim)
 
 
 def _numbers(value: Any, name: str) -> types.Type:
@@ -81,7 +82,9 @@ def _numbers(value: Any, name: str) -> types.Type:
 def precision(of: Sequence[types.Type], context: Context) -> str:
     """The widest among the real fields and arrays, or else the context's."""
     dtypes = {getattr(each, "dtype", None) for each in of}
-    return next((real for real in ("float64", "float32") if real in dtypes), context.dtype.name)
+    if "float64" in dtypes:
+        return "float64"
+    return "float32" if "float32" in dtypes else PRECISIONS[context.precision]
 
 
 def words_of(value: Any, context: Context) -> Sequence[Any]:

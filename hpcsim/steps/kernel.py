@@ -54,6 +54,8 @@ class Kernel:
 
     def source(self, *arguments: Any, device: str | None = None) -> str:
         """The CUDA ("gpu") or LLVM ("cpu") that these arguments give; by default, for theirs."""
+        if device not in (None, "cpu", "gpu"):
+            raise self.error(f"the device must be cpu or gpu, not {device!r}")
         launch = self._launch(arguments, {})
         target = target_of(device) if device else launch.context.device.target
         program, _ = read_kernel(self.function, launch.signature(), target.kind, self.approximate)

@@ -1,5 +1,6 @@
 """One call of a kernel: its checks, the exchange hidden behind its interior, and its reductions."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -19,6 +20,11 @@ from hpcsim.steps.plan import Plan
 from hpcsim.steps.values import Reduction, Subset
 
 _MOST_PLANS = 64
+
+
+@functools.lru_cache(maxsize=1024)
+def _radius(reach: Reach) -> int:
+    return max((abs(shift) for _, offset in reach for shift in offset or ()), default=0)
 
 
 class Launchable(Protocol):
@@ -85,7 +91,7 @@ class Launch:
                 if access.written:
                     self._written.append(value)
                 if access.reach:
-                    if refusal := value.layout.refusal(frozenset(o for _, o in access.reach)):
+                    if refusal := value.layout.refusal(_radius(access.reach)):
                         raise self.kernel.error(f"{name} {refusal}")
                     if value.layout.has_ghosts:
                         self._reads.append((value, access.reach))

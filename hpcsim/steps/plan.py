@@ -21,8 +21,8 @@ class Piece:
     ) -> None:
         target = translation.device.target
         self.schedule = schedule or default_schedule(translation.program, target, frame, box)
-        tiling = tile(self.schedule, target, frame, box)
-        self.units, self._threads = tiling.units, self.schedule.threads
+        tiling = tile(translation.program, self.schedule, target, frame, box)
+        self.units, self._threads = tiling.units, tiling.threads
         self._function = translation.function(self.schedule)
         self._geometry = [tiling.words + struct.pack("2q", first_unit, back) for back in (0, 1)]
 

@@ -146,7 +146,9 @@ class Step:
                 counter.drift += gain
 
         for counter in self._counters:
-            counter.drift += 0  # Compiles the addition, which must not happen during a capture.
+            # CuPy compiles these now, and not during the capture or the first replay.
+            counter.drift.fill(1)
+            counter.drift += -1
         try:
             return _Graph(device.capture(launches), cycles * period, phase, counts, gains)
         finally:

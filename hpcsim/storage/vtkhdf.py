@@ -45,7 +45,7 @@ def write_image(path: Path, image: Image, blocks: Mapping[str, Array], context: 
                     _write_slab(file.fileno(), offsets[name], image, corner, slab)
             # A network file system reports a full disk only here.
             os.fsync(file.fileno())
-        context.comm.Barrier()
+        context.synchronize()
         context.once(os.replace, draft, path)
     except BaseException:
         if context.rank == 0:

@@ -19,7 +19,7 @@ def simulate(context, request):
     def run(changes, precision="single", ranks=context):
         import h5py
 
-        own = hpcsim.Context(context.device.target.kind, precision, ranks.comm)
+        own = hpcsim.Context(context.device.target.kind, precision, ranks.comm if shared else None)
         folder = folders / f"{next(numbers)}-{context.rank - ranks.rank}"
         summary = hpcsim.run("niederer", changes, output=folder, context=own, quiet=True)
         with h5py.File(folder / "activation.vtkhdf", locking=False) as file:

@@ -6,11 +6,11 @@ import myokit
 import myokit.formats
 import numpy as np
 import pytest
+from hpcsim_cardiac.cells.library import CELLS
+from hpcsim_cardiac.cells.translate import built_in_cell
 from scipy.integrate import solve_ivp
 
 import hpcsim
-from hpcsim_cardiac.cells.library import CELLS
-from hpcsim_cardiac.cells.translate import built_in_cell
 
 LAYERS = {"epi": "epi", "mid": "M", "endo": "endo"}
 CONCENTRATIONS = ("Ca_i", "Ca_SR", "Ca_ss", "Na_i", "K_i")

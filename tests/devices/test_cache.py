@@ -66,33 +66,33 @@ def test_callers_that_arrive_together_compile_once(folder):
         return b"code"
 
     with ThreadPoolExecutor(4) as pool:
-        assert set(pool.map(lambda _: cached("source", "compiler", build), range(4))) == {b"code"}
+        assert set(pool.map(lambda _: cached("source, compiler", build), range(4))) == {b"code"}
     assert len(builds) == 1
 
 
 def test_another_source_or_compiler_misses(folder):
-    assert cached("source", "compiler", lambda: b"first") == b"first"
-    assert cached("source", "newer compiler", lambda: b"second") == b"second"
-    assert cached("other source", "compiler", lambda: b"third") == b"third"
-    assert cached("source", "compiler", pytest.fail) == b"first"
+    assert cached("source, compiler", lambda: b"first") == b"first"
+    assert cached("source, newer compiler", lambda: b"second") == b"second"
+    assert cached("other source, compiler", lambda: b"third") == b"third"
+    assert cached("source, compiler", pytest.fail) == b"first"
 
 
 @pytest.mark.parametrize("kept", [0, 10, 32, -1])
 def test_a_damaged_entry_is_built_again(folder, kept):
-    cached("source", "compiler", lambda: b"first")
+    cached("source, compiler", lambda: b"first")
     (entry,) = folder.iterdir()
     entry.write_bytes(entry.read_bytes()[:kept])
-    assert cached("source", "compiler", lambda: b"second") == b"second"
-    assert cached("source", "compiler", pytest.fail) == b"second"
+    assert cached("source, compiler", lambda: b"second") == b"second"
+    assert cached("source, compiler", pytest.fail) == b"second"
 
 
 def test_a_folder_that_cannot_be_written_only_costs_time(folder):
     folder.write_text("A file in the folder's place stops even root.")
-    assert cached("source", "compiler", lambda: b"first") == b"first"
-    assert cached("source", "compiler", lambda: b"second") == b"second"
+    assert cached("source, compiler", lambda: b"first") == b"first"
+    assert cached("source, compiler", lambda: b"second") == b"second"
 
 
 def test_a_failed_build_leaves_no_entry(folder):
     with pytest.raises(ZeroDivisionError):
-        cached("source", "compiler", lambda: 1 / 0)
-    assert cached("source", "compiler", lambda: b"code") == b"code"
+        cached("source, compiler", lambda: 1 / 0)
+    assert cached("source, compiler", lambda: b"code") == b"code"

@@ -38,25 +38,27 @@ def syntax_tree(function: FunctionType) -> ast.FunctionDef:
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise Refusal("an async function cannot be part of a kernel")
     edited = Refusal(f"the file of {function.__name__} has changed since its import: reload it")
+    # Not by `inspect.getsourcelines`, whose search of all modules imports the lazy ones.
+    linecache.checkcache(code.co_filename)
+    if not (text := linecache.getlines(code.co_filename, function.__globals__)):
+        raise Refusal(
+            f"the source of {function.__name__} cannot be read: put it in a file, or build it "
+            "with hpcsim.function_from_source"
+        )
     try:
-        lines, first = inspect.getsourcelines(code)
+        lines = inspect.getblock(text[code.co_firstlineno - 1 :])
         # Under an `if`, a definition parses at any indentation, whatever its comments do.
         nested = lines[0][0].isspace()
         tree: ast.AST = ast.parse("if 1:\n" * nested + "".join(lines)).body[0]
         if _was_edited(code):
             raise edited
-    except OSError:
-        raise Refusal(
-            f"the source of {function.__name__} cannot be read: put it in a file, or build it "
-            "with hpcsim.function_from_source"
-        ) from None
     except (IndexError, SyntaxError, tokenize.TokenError):
         raise edited from None
     if isinstance(tree, ast.If):
         tree = tree.body[0]
     if not isinstance(tree, ast.FunctionDef) or tree.name != code.co_name:
         raise edited
-    ast.increment_lineno(tree, first - 1 - nested)
+    ast.increment_lineno(tree, code.co_firstlineno - 1 - nested)
     _TREES[function] = code, tree
     return tree
 

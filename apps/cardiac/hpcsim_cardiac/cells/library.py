@@ -8,7 +8,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class BuiltIn:
-    file: str
+    path: Path
     longest_step_ms: float
     """Up to which a paced cell stays stable, with a margin."""
     conductance_per_ms: float
@@ -20,7 +20,7 @@ class BuiltIn:
         """As a `myokit.Model`."""
         import myokit
 
-        model = myokit.load_model(Path(__file__).with_name(self.file))
+        model = myokit.load_model(self.path)
         for name, value in self.values.items():
             variable = model.get(name)
             (variable.set_initial_value if variable.is_state() else variable.set_rhs)(value)
@@ -28,7 +28,7 @@ class BuiltIn:
 
 
 def _ten_tusscher(values: Mapping[str, float]) -> BuiltIn:
-    return BuiltIn("ten_tusscher_2006.mmt", 0.1, 6, values)
+    return BuiltIn(Path(__file__).with_name("ten_tusscher_2006.mmt"), 0.1, 6, values)
 
 
 # The initial states are those of the authors' models in the Physiome Model Repository.

@@ -1,13 +1,18 @@
 """Turn a Myokit model into one step of a cell, in the kernel language.
 
-A gate x, with dx/dt = (x∞ - x) / τ, takes the step of Rush and Larsen (1978), which is exact while
-x∞ and τ stand still. Every other state takes a forward Euler step.
+First each gate x, with dx/dt = (x∞ - x) / τ, takes the step of Rush and Larsen (1978), which is
+exact while x∞ and τ stand still. Then the other states take a forward Euler step, with the currents
+through the new gates. That staggers gates and potential as a leapfrog does: it costs nothing, and
+leaves about a tenth of the step's error in the speed of a wave.
 """
 
+import dataclasses
 import functools
+import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import hpcsim
@@ -37,7 +42,15 @@ class Cell:
 
 @functools.cache
 def built_in_cell(name: str) -> Cell:
-    return translate(CELLS[name].model())
+    """Through the compile cache, since importing Myokit takes longer than a small run."""
+    entry = CELLS[name]
+    key = [Path(__file__).read_text("utf-8"), entry.path.read_text("utf-8"), repr(entry.values)]
+
+    def build() -> bytes:
+        return json.dumps(dataclasses.asdict(translate(entry.model()))).encode()
+
+    stored = json.loads(hpcsim.cached("\n".join(key), build))
+    return Cell(**stored | {k: tuple(v) for k, v in stored.items() if isinstance(v, list)})
 
 
 def translate(model: Any) -> Cell:
@@ -53,25 +66,35 @@ def translate(model: Any) -> Cell:
         return f"{'rate' if isinstance(lhs, myokit.Derivative) else 'x'}{numbers[lhs.var()]}"
 
     write = _writer(name)
-    gates = {state: _gate(state) for state in states}
-    origins = [_origin(state, gates[state] is not None) for state in states]
-    lines = [f"{name(myokit.Name(voltage))} = V", f"{name(stimulus.lhs())} = -stimulus"]
-    lines += [
-        f"{name(myokit.Name(s))} = states[{i}] + {origins[i]!r}" for i, s in enumerate(states)
+    gates = {i: gate for i, state in enumerate(states) if (gate := _gate(state))}
+    others = [i for i in range(len(states)) if i not in gates]
+    origins = [_origin(state, i in gates) for i, state in enumerate(states)]
+    equations = [
+        e for part in model.solvable_order().values() for e in part if e.lhs.var() is not stimulus
     ]
-    for equations in model.solvable_order().values():
-        lines += [
-            f"{name(e.lhs)} = {write(e.rhs)}" for e in equations if e.lhs.var() is not stimulus
-        ]
-    for i, state in enumerate(states):
-        change = f"dt * {name(state.lhs())}"
-        if gate := gates[state]:
-            steady, tau = map(write, gate)
-            change = f"(states[{i}] + ({origins[i]!r} - ({steady}))) * math.expm1(-dt / ({tau}))"
-        lines.append(f"new{i} = states[{i}] + {change}")
-    lines.append(
-        f"return {name(voltage.lhs())}, ({''.join(f'new{i}, ' for i in range(len(states)))})"
-    )
+
+    def compute(wanted: Iterable[Any]) -> list[str]:
+        """The equations that these expressions need, in order."""
+        needed = {each for expression in wanted for each in expression.references()}
+        for equation in reversed(equations):
+            if equation.lhs in needed:
+                needed |= equation.rhs.references()
+        return [f"{name(e.lhs)} = {write(e.rhs)}" for e in equations if e.lhs in needed]
+
+    def restore(i: int, stored: str) -> str:
+        return f"{name(myokit.Name(states[i]))} = {stored} + {origins[i]!r}"
+
+    lines = [f"{name(myokit.Name(voltage))} = V", f"{name(stimulus.lhs())} = -stimulus"]
+    lines += [restore(i, f"states[{i}]") for i in range(len(states))]
+    lines += compute(part for gate in gates.values() for part in gate)
+    for i, (steady, tau) in gates.items():
+        distance = f"states[{i}] + ({origins[i]!r} - ({write(steady)}))"
+        lines.append(f"new{i} = states[{i}] + ({distance}) * math.expm1(-dt / ({write(tau)}))")
+    lines += [restore(i, f"new{i}") for i in gates]
+    lines += compute([voltage.lhs(), *(states[i].lhs() for i in others)])
+    lines += [f"new{i} = states[{i}] + dt * {name(states[i].lhs())}" for i in others]
+    news = "".join(f"new{i}, " for i in range(len(states)))
+    lines.append(f"return {name(voltage.lhs())}, ({news})")
     return Cell(
         source="def step(V, states, stimulus, dt):\n" + "".join(f"    {line}\n" for line in lines),
         names=tuple(state.name() for state in states),
