@@ -1,6 +1,7 @@
 """LLVM IR to machine code for this processor, through llvmlite."""
 
 import functools
+import itertools
 from typing import Any
 
 import llvmlite
@@ -8,6 +9,10 @@ import llvmlite.binding as llvm
 
 from hpcsim.devices.cache import cached
 from hpcsim.devices.device import Target
+
+_OPTIONS = {"opt": 3, "reloc": "pic", "codemodel": "small", "jit": True}
+
+_numbers = itertools.count()
 
 
 def processor() -> str:
@@ -21,17 +26,23 @@ def host_target() -> Target:
     return Target("cpu", vector_bytes=64 if avx512 else 32, avx512=avx512)
 
 
-@functools.cache
 def function_address(source: str) -> int:
     """Where the function `kernel` of `source` can be called, for as long as the process lives."""
-    compiler = f"llvmlite {llvmlite.__version__} {llvm.get_process_triple()} {_host()}"
+    return _library(source)["kernel"]
+
+
+@functools.cache
+def _library(source: str) -> Any:
+    compiler = f"llvmlite {llvmlite.__version__} {llvm.get_process_triple()} {_host()} {_OPTIONS}"
     code = cached(f"{compiler}\n{source}", lambda: _compile(source))
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    address = engine.get_function_address("kernel")
-    engine.detach()  # The code lives in the engine, which must therefore never be freed.
-    return address
+    library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    return library.export_symbol("kernel").link(_linker(), f"kernel{next(_numbers)}")
+
+
+@functools.cache
+def _linker() -> Any:
+    """JITLink keeps code and its constants together, as the small code model needs."""
+    return llvm.create_lljit_compiler(_machine(), use_jit_link=True)
 
 
 def _host() -> tuple[str, str]:
@@ -43,7 +54,7 @@ def _machine() -> Any:
     llvm.initialize_native_asmprinter()
     cpu, features = _host()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(cpu=cpu, features=features, opt=3, reloc="pic", jit=True)
+    return target.create_target_machine(cpu=cpu, features=features, **_OPTIONS)
 
 
 def _compile(source: str) -> bytes:

@@ -24,7 +24,8 @@ def progress(total: int, shown: bool) -> Iterator[Callable[[int], None]]:
     """Gives a function to call with the steps done so far."""
     if not shown:
         yield lambda done: None
-    elif sys.stdout.isatty():
+    # Open MPI gives its ranks a terminal even when its own output goes to a log.
+    elif sys.stdout.isatty() and "OMPI_COMM_WORLD_SIZE" not in os.environ:
         from rich.progress import Progress
 
         with Progress(transient=True, auto_refresh=False) as bar:

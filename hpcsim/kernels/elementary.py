@@ -90,29 +90,26 @@ def quick_exp2(x: float, form: Format) -> float:
 
 
 def quick_expm1(x: float, form: Format) -> float:
-    if abs(x) < 0.25:
-        return x * polynomial(x, _EXPM1_OVER_X)
-    return math.exp(x) - 1
+    return x * polynomial(x, _EXPM1_OVER_X) if abs(x) < 0.25 else math.exp(x) - 1
 
 
-def _log_of_normal(x: float, shift: float, form: Format) -> float:
-    """log(x 2**shift)."""
-    n = exponent(x)
-    f = scale(x, -n) - 1
-    s = f / (f + 2)
-    # 2 s = f - s f, which keeps the leading term exact.
-    log_of_mantissa = f - s * (f - s * s * polynomial(s * s, form.log_series))
-    return fma(n + shift, LN2, log_of_mantissa)
+def branchless_expm1(x: float, form: Format) -> float:
+    """For vector lanes, where a branch costs more than the arithmetic that it saves."""
+    x = _clamp(x * (1 / LN2), 129)
+    n = rint(x)
+    return scale((x - n) * polynomial(x - n, _EXP2[1:]), n) + (scale(1.0, n) - 1)
 
 
 def log(x: float, form: Format) -> float:
-    if (x >= form.smallest_normal) & (x < math.inf):
-        return _log_of_normal(x, 0, form)
-    if x == 0:
-        return -math.inf
-    if x < 0:
-        return math.nan
-    return _log_of_normal(x * 2.0**64, -64, form) if x < 1 else x
+    lift = 64.0 if x < form.smallest_normal else 0.0
+    normal = scale(x, lift)
+    n = exponent(normal)
+    f = scale(normal, -n) - 1
+    s = f / (f + 2)
+    # 2 s = f - s f, which keeps the leading term exact.
+    result = fma(n - lift, LN2, f - s * (f - s * s * polynomial(s * s, form.log_series)))
+    result = result if x < math.inf else x
+    return result if x > 0 else -math.inf if x == 0 else math.nan
 
 
 def tanh(x: float, form: Format) -> float:
@@ -151,7 +148,6 @@ def implementations(kind: str, real: str, approximate: bool) -> dict[str, Callab
     if kind == "cpu":
         chosen |= {"exp": exp, "expm1": expm1, "exp2": exp2, "log": log, "tanh": tanh}
     if approximate and real == "float32":
-        chosen["expm1"] = quick_expm1
-        if kind == "cpu":
-            chosen["exp2"] = quick_exp2
+        on_cpu = {"exp2": quick_exp2, "expm1": branchless_expm1}
+        chosen |= on_cpu if kind == "cpu" else {"expm1": quick_expm1}
     return chosen

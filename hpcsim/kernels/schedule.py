@@ -17,6 +17,8 @@ _LIGHT_KERNEL = 160
 # Fewer operations than this take less time than waking a team of threads. A loop counts as many.
 _SHARED_WORK, _LOOP_OPERATIONS = 200_000, 1000
 
+_CACHED_PLANE = 1 << 15
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -56,6 +58,8 @@ class Schedule:
     """GPU: a block takes consecutive points across the ends of rows, in place of a tile."""
     wide: bool = False
     """GPU: positions need 64 bits."""
+    prefetch: int = 0
+    """CPU: vectors ahead to ask for. Behind a long body, the processor does not look that far."""
 
     @property
     def threads(self) -> int:
@@ -63,26 +67,32 @@ class Schedule:
 
 
 def default_schedule(program: Program, target: Target, frame: Frame, box: Box) -> Schedule:
-    if target.kind == "cpu":
-        return Schedule(width=target.vector_bytes // np.dtype(program.real).itemsize)
-    wide = max(frame.storage, *(high - low for low, high in zip(frame.low, frame.high))) >= 2**30
     nodes = list(walk(program.body))
+    heavy = len(nodes) > _LIGHT_KERNEL
+    if target.kind == "cpu":
+        lanes = target.vector_bytes // np.dtype(program.real).itemsize
+        return Schedule(width=lanes, prefetch=2 * heavy)
+    wide = max(frame.storage, *(high - low for low, high in zip(frame.low, frame.high))) >= 2**30
     fields = {node.detail.field.memory for node in nodes if node.op in ("load", "store")}
-    if not fields or len(nodes) > _LIGHT_KERNEL:
-        return Schedule(wide=wide)
     planes, rows, length = box.shape
-    width = min(4, 16 // max(np.dtype(memory.dtype).itemsize for memory in fields))
+    # A small box needs every thread that it can get.
+    large = planes * rows * length >= 2**21
+    if not fields or (heavy and not large):
+        return Schedule(wide=wide)
+    # A heavy kernel has the registers for two points at most.
+    width = min(4, 16 // max(np.dtype(memory.dtype).itemsize for memory in fields)) // (1 + heavy)
     if any(each % width for each in (frame.origin, *frame.strides, box.start[2], length)):
         width = 1
-    # A small box needs every thread that it can get.
-    depth = 4 if planes >= 4 and planes * rows * length >= 2**20 * width else 1
+    if heavy:
+        return Schedule(width, wide=wide)
+    depth = 4 if large and planes >= 4 else 1
     tiled = rows >= 32 and length % (32 * width) == 0
     return Schedule(width, depth, (32, 8) if tiled else (256, 1), not tiled, wide)
 
 
 GEOMETRY = (
     *(f"{name}{axis}" for name in ("start", "stop", "low", "high") for axis in range(3)),
-    *("stride0", "stride1", "origin", "units", "tile1", "tile2", "count1", "count2"),
+    *("stride0", "stride1", "origin", "units", "tile1", "tile2", "count1", "count2", "march"),
     *("magic1", "shift1", "magic2", "shift2", "first_unit", "backwards"),
 )
 """The words that precede a kernel's arguments."""
@@ -103,8 +113,7 @@ def tile(program: Program, schedule: Schedule, target: Target, frame: Frame, box
     planes, rows, length = box.shape
     points = planes * rows * length
     if target.kind == "cpu":
-        # The thread count plays no part, so sums do not depend on it. A thread marches along the
-        # first axis, and three planes of a tile stay in its cache.
+        # The thread count plays no part, so sums do not depend on it.
         size = min(max(points // 1024, 512), 16384) // 64 * 64
         tiles = (1, max(1, size // max(1, length)), size)
     elif schedule.flat:
@@ -115,9 +124,12 @@ def tile(program: Program, schedule: Schedule, target: Target, frame: Frame, box
     units = math.prod(counts)
     if target.kind == "gpu" and schedule.flat:
         units = -(-units // schedule.threads)
+    # CPU threads sweep in the order of memory while a few planes fit their caches. With larger
+    # planes they march each tile along the first axis.
+    march = counts[0] if rows * length > _CACHED_PLANE else 1
     words = (
         *(*box.start, *box.stop, *frame.low, *frame.high, *frame.strides, frame.origin),
-        *(units, *tiles[1:], *counts[1:], *_divisor(counts[1]), *_divisor(counts[2])),
+        *(units, *tiles[1:], *counts[1:], march, *_divisor(counts[1]), *_divisor(counts[2])),
     )
     threads = schedule.threads
     if target.kind == "cpu":

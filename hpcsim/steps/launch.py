@@ -101,8 +101,22 @@ class Launch:
                 raise self.kernel.error(
                     f"{name} is the subset that it runs over: append to another"
                 )
-            elif access.written and isinstance(value, np.ndarray) and not value.flags.writeable:
-                raise self.kernel.error(f"{name} is written, but is read-only")
+            elif access.written and isinstance(value, self.context.xp.ndarray):
+                self._check_writable(value, name)
+
+    def _check_writable(self, array: Any, name: str) -> None:
+        if isinstance(array, np.ndarray) and not array.flags.writeable:
+            raise self.kernel.error(f"{name} is written, but is read-only")
+        address = self.context.device.address
+        for other, other_name in zip(self.values, self.kernel.parameters):
+            if other is not array and isinstance(other, self.context.xp.ndarray):
+                gap = address(other) - address(array)
+                same = gap == 0 and (other.shape, other.dtype) == (array.shape, array.dtype)
+                if -other.nbytes < gap < array.nbytes and array.size and other.size and not same:
+                    raise self.kernel.error(
+                        f"{name} is written and shares memory with {other_name}, so the result "
+                        "would depend on the order of the indices: pass a copy"
+                    )
 
     def _check_length(self, value: Any, name: str) -> None:
         count = self.over.box.stop[2] if isinstance(self.over, Layout) else self.over

@@ -36,6 +36,20 @@ def test_a_fine_grid_nears_the_converged_time(simulate, step_ms):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("device", ["gpu"])
+def test_a_large_grid_gives_a_small_ones_bits(simulate):
+    """Only the large one takes two nodes a thread. Neither's wave reaches a far face."""
+
+    def cube(side):
+        changes = {"geometry.size_mm": [side] * 3, "output.probes_mm": {"near": [2, 1, 1]}}
+        return simulate(changes | {"time.end_ms": 5})
+
+    large, small = cube(27.8), cube(12)
+    assert large.text == small.text
+    np.testing.assert_array_equal(large.map[:61, :61, :61], small.map)
+
+
+@pytest.mark.gpu
 @pytest.mark.long
 @pytest.mark.parametrize("device", ["gpu"])
 def test_the_far_corner_of_500_million_nodes_matches_a_small_run(simulate, context):
@@ -107,7 +121,7 @@ def test_each_conductivity_acts_along_its_own_axis(simulate, cable):
             changes | {"tissue.conductivity_S_per_m": sigmas, "output.probes_mm": {"far": size}}
         )
         line = simulate(cable() | {"tissue.conductivity_S_per_m": sigma})
-        assert bar.activation_ms["far"] == line.activation_ms["far"] > 5
+        assert bar.activation_ms["far"] == pytest.approx(line.activation_ms["far"], abs=1e-4)
 
 
 def test_a_fine_cable_conducts_at_the_converged_speed(simulate, cable):

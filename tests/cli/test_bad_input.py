@@ -118,5 +118,8 @@ def test_a_launcher_from_another_mpi_is_refused_once(refused, command, contents,
     assert contents() == before
 
 
-def test_a_missing_mpi_library_is_explained(refused):
-    assert "no MPI library" in refused(*RUN, env={"MPI4PY_LIBMPI": "libnothing.so"})
+def test_only_a_launched_run_needs_an_mpi_library(refused, command):
+    missing = {"MPI4PY_LIBMPI": "libnothing.so"}
+    assert "no MPI library" in refused(*RUN, env=missing | {"PMI_SIZE": "2", "PMI_RANK": "0"})
+    assert "no MPI library" in command("info", env=missing).stdout
+    assert command(*RUN, env=missing).returncode == 0

@@ -118,7 +118,7 @@ def test_an_axis_may_be_one_point_long(context, shape, face):
 
 
 SCHEDULES = {
-    "cpu": [Schedule(width=4), Schedule(width=8), Schedule(width=32)],
+    "cpu": [Schedule(width=4), Schedule(width=8), Schedule(width=32, prefetch=3)],
     "gpu": [
         Schedule(),
         Schedule(wide=True),

@@ -5,11 +5,12 @@ import os
 
 import numpy as np
 import pytest
-from vtkmodules.util.numpy_support import vtk_to_numpy
-from vtkmodules.vtkIOHDF import vtkHDFReader
 
 import hpcsim
 from hpcsim.storage import vtkhdf
+
+vtk_to_numpy = pytest.importorskip("vtkmodules.util.numpy_support").vtk_to_numpy
+vtkHDFReader = pytest.importorskip("vtkmodules.vtkIOHDF").vtkHDFReader
 
 pytestmark = pytest.mark.mpi
 

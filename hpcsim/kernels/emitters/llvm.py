@@ -16,7 +16,7 @@ from hpcsim.kernels.schedule import GEOMETRY, Schedule
 
 def emit_llvm(program: Program, schedule: Schedule, target: Target) -> str:
     text = Text(schedule.width, program.real)
-    _Loops(text, program, target).write()
+    _Loops(text, program, schedule, target).write()
     bits = 8 * target.vector_bytes
     return "\n".join(
         [
@@ -33,8 +33,8 @@ def emit_llvm(program: Program, schedule: Schedule, target: Target) -> str:
 
 
 class _Loops:
-    def __init__(self, text: Text, program: Program, target: Target) -> None:
-        self.text, self.program, self.target = text, program, target
+    def __init__(self, text: Text, program: Program, schedule: Schedule, target: Target) -> None:
+        self.text, self.program, self.schedule, self.target = text, program, schedule, target
         self.lanes = classify(program.body)
         types = ["i64"] * len(GEOMETRY) + [text.elements.get(slot, "ptr") for slot in program.slots]
         words = []
@@ -57,10 +57,12 @@ class _Loops:
         first, last = (
             op("sdiv", op("mul", g["units"], t), threads) for t in (thread, op("add", thread, 1))
         )
-        planes = op("sdiv", g["units"], op("mul", g["count1"], g["count2"]))
+        tiles = op("mul", g["count1"], g["count2"])
         with text.count(first, last) as unit:
-            tile = op("sdiv", unit, planes)
-            self.point[0] = op("add", g["start0"], op("srem", unit, planes))
+            marches = op("sdiv", unit, g["march"])
+            tile = op("srem", marches, tiles)
+            plane = op("add", op("sdiv", marches, tiles), op("srem", unit, g["march"]))
+            self.point[0] = op("add", g["start0"], plane)
             for total, cell in self.totals.items():
                 text.set(cell, text.constant("double", total.identity))
             rows = self._span(1, op("sdiv", tile, g["count2"]))
@@ -102,6 +104,7 @@ class _Loops:
 
         def vector(at_edge: bool) -> None:
             self.point[2] = text.get(column)
+            self._prefetch()
             self.edge = self._lanes("slt", stop) if at_edge else None
             VectorWriter(text, self.lanes, self, self.target.avx512).block(
                 self.program.body, self.edge
@@ -113,6 +116,16 @@ class _Loops:
                 vector(at_edge=False)
             with text.when(inside()):
                 vector(at_edge=True)
+
+    def _prefetch(self) -> None:
+        text, distance = self.text, self.schedule.prefetch * self.schedule.width
+        loads = (node.detail for node in self.program.body if node.op == "load" and distance)
+        for point in dict.fromkeys(each for each in loads if not any(each.offset)):
+            address = self._address(
+                point, *self.point[:2], text.binary("add", self.point[2], distance)
+            )
+            # For reading, into all levels, as data.
+            text.call("void", "llvm.prefetch.p0", address, *(integer(n, "i32") for n in (0, 3, 1)))
 
     def _lanes(self, comparison: str, column: Value) -> Value:
         """Which lanes' columns compare so with `column`."""

@@ -1,0 +1,51 @@
+"""The manual's scripts run, and its table of settings is whole."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from hpcsim.jobs.schema import settings_of
+from hpcsim_cardiac.tissue.settings import TissueSettings
+
+ROOT = Path(__file__).parent.parent
+
+
+def scripts(page):
+    return re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.S | re.M)
+
+
+def test_the_readme_script_gives_the_same_bits_on_any_number_of_ranks(python, tmp_path, device):
+    ending = "if result is not None:\n    np.save('result', result)\n"
+    (tmp_path / "script.py").write_text(scripts("README.md")[0] + ending)
+    results = []
+    for ranks in (None, 2, 3, 4):
+        done = python("script.py", ranks=ranks, env={"HPCSIM_DEVICE": device})
+        assert done.returncode == 0, done.stderr
+        results.append(np.load(tmp_path / "result.npy"))
+        (tmp_path / "result.npy").unlink()
+    assert len({each.tobytes() for each in results}) == 1
+    u = np.random.default_rng(0).random((96, 64, 48), dtype=np.float32).astype(float)
+    for _ in range(100):
+        u += 0.1 * (sum(np.roll(u, s, axis) for axis in range(3) for s in (-1, 1)) - 6 * u)
+    np.testing.assert_allclose(results[0], u, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("script", "ranks"),
+    [
+        pytest.param(script, ranks, id=f"{page}-{number}")
+        for page, ranks in (("kernels", None), ("grids", 2))
+        for number, script in enumerate(scripts(f"docs/{page}.md"))
+    ],
+)
+def test_a_script_of_the_manual_runs(python, tmp_path, device, script, ranks):
+    (tmp_path / "script.py").write_text(script)
+    done = python("script.py", ranks=ranks, env={"HPCSIM_DEVICE": device})
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_manual_names_every_cardiac_setting():
+    words = set(re.findall(r"\w+", (ROOT / "docs/cardiac.md").read_text("utf-8")))
+    assert {word for key, _ in settings_of(TissueSettings) for word in key.split(".")} <= words
