@@ -48,7 +48,7 @@ test-wheel: .venv/installed-for-tests
 	env/bin/python -c 'import json; times = json.load(open("results/niederer/summary.json"))["results"]["activation_ms"]; assert 54 < times["P8"] < 55, times'
 
 benchmark: .venv/installed
-	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/run.py $(FLAGS)
 
 clean:
 	rm -rf .venv build dist *.egg-info

@@ -1,6 +1,7 @@
 """Print hpcsim's speed beside its peers' and the copy limit, all measured in this run.
 
-Every measurement is a process of its own. A peer that is not installed is left out, and said so.
+Every measurement is a process of its own. Install the peers first: `pip install jax` here, and
+Finitewave in an environment of its own. A peer that does not run is left out, with the reason.
 """
 
 import argparse
@@ -29,11 +30,12 @@ def cube(nodes):
 
 
 def script(name, *arguments, python=sys.executable):
-    """The number that a script prints, or None if it cannot import what it measures."""
+    """The number that a script prints, or None for a peer that does not run here."""
     done = subprocess.run(
         [python, HERE / name, *map(str, arguments)], capture_output=True, text=True
     )
-    if "ModuleNotFoundError" in done.stderr:
+    if done.returncode and name.startswith("peers"):
+        print(f"({name}: {done.stderr.strip().splitlines()[-1][:80]})")
         return None
     if done.returncode:
         sys.exit(done.stderr)
@@ -75,7 +77,7 @@ class Table:
     def row(self, label, measure, bytes_moved=None, peer=None):
         rate = self.median(measure)
         if rate is None:
-            print(f"{label:52}{'not installed':>12}")
+            print(f"{label:52}{'did not run':>12}")
             return None
         share = f"{rate * bytes_moved / self.copy:.0%}" if bytes_moved else ""
         against = f"  {rate / peer:.2f} times" if peer else ""
@@ -125,6 +127,7 @@ def gpu(options):
     for precision in ("single", "double"):
         table.cardiac("slab at 0.1 mm", SLAB, precision)
         table.cardiac("256³ nodes", [*cube(256), "time.end_ms=10"], precision)
+    print(f"{'TorchCor, slab at 0.1 mm (an H100, not this run)':52}{518:12,.1f}")
     table.cardiac("slab at 0.2 mm", [])
     table.cardiac("331³ nodes", [*cube(331), "time.end_ms=5"])
     table.diffusion(512, 1000)

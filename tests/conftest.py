@@ -74,7 +74,13 @@ def cuda_compiles(monkeypatch, request):
     def translate_twice(self, function, signature, approximate, device):
         translate(self, function, signature, approximate, device)
         program, _ = read_kernel(function, signature, "gpu", approximate)
-        compile_cuda(emit_cuda(program, Schedule()), "90")
+        schedules = [Schedule()]
+        if isinstance(signature.over, int):
+            # What large grids get. Only light kernels march.
+            marching = Schedule(4, 4, (32, 8), flat=False)
+            schedules.append(Schedule(2, wide=True) if len(program.body) > 160 else marching)
+        for schedule in schedules:
+            compile_cuda(emit_cuda(program, schedule), "90")
 
     monkeypatch.setattr(Translation, "__init__", translate_twice)
 

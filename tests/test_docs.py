@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hpcsim_cardiac.tissue.settings import TissueSettings
 
 from hpcsim.jobs.schema import settings_of
-from hpcsim_cardiac.tissue.settings import TissueSettings
 
 ROOT = Path(__file__).parent.parent
 

@@ -40,9 +40,9 @@ def count_gpus() -> tuple[int, str]:
 def open_device(kind: str, local_rank: int, threads: int) -> Device:
     """The ranks of a host take its visible GPUs in turn."""
     if kind == "gpu":
-        from hpcsim.devices.gpu import Gpu
+        from hpcsim.devices.gpu import open_gpu
 
-        return Gpu(local_rank % count_gpus()[0])
+        return open_gpu(local_rank % count_gpus()[0])
     from hpcsim.devices.cpu import Cpu
 
     return Cpu(threads)

@@ -1,5 +1,6 @@
 """An NVIDIA GPU: CuPy arrays, streams and CUDA graphs. The main stream is CuPy's current one."""
 
+import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -18,7 +19,6 @@ class Gpu(Device):
 
     def __init__(self, number: int) -> None:
         self._device = cupy.cuda.Device(number)
-        self._device.use()
         properties = cupy.cuda.runtime.getDeviceProperties(number)
         self.name = properties["name"].decode()
         self.identity = self._device.pci_bus_id
@@ -89,3 +89,12 @@ class Gpu(Device):
                 graph = stream.end_capture()
         graph.upload()
         return graph.launch
+
+
+_gpu = functools.cache(Gpu)
+
+
+def open_gpu(number: int) -> Gpu:
+    """Contexts share it, as they share the kernels that are loaded on it and their checks."""
+    cupy.cuda.Device(number).use()
+    return _gpu(number)

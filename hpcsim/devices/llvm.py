@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from pathlib import Path
 from typing import Any
 
 import llvmlite
@@ -9,8 +10,6 @@ import llvmlite.binding as llvm
 
 from hpcsim.devices.cache import cached
 from hpcsim.devices.device import Target
-
-_OPTIONS = {"opt": 3, "reloc": "pic", "codemodel": "small", "jit": True}
 
 _numbers = itertools.count()
 
@@ -33,8 +32,9 @@ def function_address(source: str) -> int:
 
 @functools.cache
 def _library(source: str) -> Any:
-    compiler = f"llvmlite {llvmlite.__version__} {llvm.get_process_triple()} {_host()} {_OPTIONS}"
-    code = cached(f"{compiler}\n{source}", lambda: _compile(source))
+    compiler = f"llvmlite {llvmlite.__version__} {llvm.get_process_triple()} {_host()}"
+    options = Path(__file__).read_text("utf-8")  # All of them stand in this file.
+    code = cached(f"{compiler}\n{options}\n{source}", lambda: _compile(source))
     library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
     return library.export_symbol("kernel").link(_linker(), f"kernel{next(_numbers)}")
 
@@ -54,7 +54,9 @@ def _machine() -> Any:
     llvm.initialize_native_asmprinter()
     cpu, features = _host()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(cpu=cpu, features=features, **_OPTIONS)
+    return target.create_target_machine(
+        cpu=cpu, features=features, opt=3, reloc="pic", codemodel="small", jit=True
+    )
 
 
 def _compile(source: str) -> bytes:

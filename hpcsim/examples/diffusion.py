@@ -69,11 +69,11 @@ def setup(settings: Diffusion, context: hpcsim.Context) -> hpcsim.Simulation:
         clock.advance()
 
     def results(output: hpcsim.Output) -> dict[str, float]:
+        output.write_fields("temperature.vtkhdf", {"temperature": u})
         decay = math.exp(-3 * k**2 * settings.diffusivity_m2_per_s * settings.end_s)
         spare.fill(lambda x, y, z: decay * mode(x, y, z))
         total, worst = hpcsim.Sum(), hpcsim.Max()
         measure(u, spare, total, worst)
-        output.write_fields("temperature.vtkhdf", {"temperature": u})
         return {"mean": total.value * (h / settings.side_m) ** 3, "largest_error": worst.value}
 
     return hpcsim.Simulation(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 
 from hpcsim.errors import InputError
 from hpcsim.kernels.form import Wall
@@ -19,6 +20,13 @@ class Fixed:
     """The points past the face hold `value`."""
 
     value: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.value, Real):
+            raise InputError(
+                f"Fixed takes one number, not {self.value!r:.40}. For values that vary along a "
+                "face, make the face part of the grid, and have the kernel leave its points alone"
+            )
 
 
 @dataclass(frozen=True)

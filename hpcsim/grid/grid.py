@@ -75,6 +75,10 @@ class Grid(Layout):
             raise InputError(f"axes must be the letters {'xyz'[: given.size]!r} in some order")
         self.spacing = tuple(map(float, self._per_axis("spacing", spacing)))
         self.origin = tuple(map(float, self._per_axis("origin", origin)))
+        if np.asarray(periodic).dtype != bool:
+            raise InputError(
+                f"periodic must be True or False, not {periodic!r}: a shape is one tuple"
+            )
         plain = [Periodic() if p else ZeroFlux() for p in self._per_axis("periodic", periodic)]
         self.faces = resolve(boundaries, tuple((face, face) for face in plain), self.axes)
         thinnest = tuple(least_points(faces, self.halo) for faces in self.faces)
@@ -87,7 +91,6 @@ class Grid(Layout):
             for n, parts, at in zip(self.shape, self.parts, self._place)
         )
         """This rank's part of the whole."""
-        self.has_ghosts = self.context.size > 1
         self._lay_out()
 
     def _per_axis(self, name: str, value: Any) -> tuple[Any, ...]:
@@ -155,9 +158,14 @@ class Grid(Layout):
     def locate(self, points: npt.ArrayLike) -> tuple[HostArray, HostArray]:
         """Which of `points` (rows of indices) this rank owns, and where its fields store them.
 
-        A range kernel can read a field of this grid at those positions.
+        A range kernel can use a field of this grid at those positions. If it writes the field,
+        every rank must call it, even one that owns none of them.
         """
-        indices = np.asarray(points, np.int64).reshape(-1, len(self.shape))
+        indices, axes = np.asarray(points), len(self.shape)
+        in_rows = indices.shape[1:] == (axes,) or (axes == 1 and indices.ndim == 1)
+        if indices.size and not (in_rows and indices.dtype.kind in "iu"):
+            raise InputError(f"points are rows of {axes} whole indices, not of coordinates")
+        indices = indices.astype(np.int64).reshape(-1, axes)
         if ((indices < 0) | (indices >= self.shape)).any():
             raise InputError(f"a point lies outside the grid of shape {self.shape}")
         local = indices - [each.start for each in self.block]
@@ -238,6 +246,9 @@ class Grid(Layout):
             if not (0 <= at < parts or isinstance(faces[0], Periodic)):
                 return None
         return int(np.ravel_multi_index(place, self.parts, mode="wrap"))
+
+    def reads_ghosts(self, radius: int) -> bool:
+        return radius > 0 and self.context.size > 1
 
     def transfers(self, offsets: frozenset[Offset | None]) -> list[Transfer]:
         found, nothing = [], np.empty(0, np.int64)

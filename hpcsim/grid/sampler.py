@@ -15,16 +15,16 @@ from hpcsim.steps.values import Counter
 
 
 @range_kernel
-def _sample(i: int, series: Any, field: Any, positions: Any, clock: int, period: int) -> None:
-    series[i, clock // period] = field[positions[i]]
+def _sample(i: int, samples: Any, field: Any, positions: Any, clock: int, period: int) -> None:
+    samples[i, clock // period] = field[positions[i]]
 
 
 @range_kernel
 def _sample_components(
-    i: int, series: Any, field: Any, positions: Any, clock: int, period: int
+    i: int, samples: Any, field: Any, positions: Any, clock: int, period: int
 ) -> None:
     for component, value in enumerate(field[positions[i]]):
-        series[i, clock // period, component] = value
+        samples[i, clock // period, component] = value
 
 
 class Sampler:

@@ -88,7 +88,7 @@ class Job:
     """Also the place to refuse settings that cannot work, with an `InputError`."""
     setup: Callable[[Any, Context], Simulation]
     files: Sequence[str] = ()
-    """The names that `results` may write, so that a clash is found before the run."""
+    """The names that `results` will write, so that a clash is found before the run."""
 
     def __post_init__(self) -> None:
         if isinstance(self.files, str) or not all(map(is_file_name, self.files)):

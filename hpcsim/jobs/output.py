@@ -14,7 +14,7 @@ from hpcsim.errors import Error
 from hpcsim.grid.grid import Grid
 from hpcsim.parallel.context import Context
 from hpcsim.parallel.field import Field
-from hpcsim.storage.folder import RunFolder
+from hpcsim.storage.folder import SUMMARY, RunFolder, is_file_name
 from hpcsim.storage.vtkhdf import Image, write_image
 
 if TYPE_CHECKING:
@@ -26,17 +26,13 @@ T = TypeVar("T")
 class Output:
     """`write_fields` is collective. Tables and figures are written from rank 0's values."""
 
-    def __init__(
-        self, path: Path, names: Sequence[str], folder: RunFolder | None, context: Context
-    ) -> None:
-        self._path, self._names, self._folder, self._context = path, names, folder, context
+    def __init__(self, path: Path, folder: RunFolder | None, context: Context) -> None:
+        self._path, self._folder, self._context = path, folder, context
 
     def path(self, name: str) -> Path:
-        """Where rank 0 is to write one of the job's `files`."""
-        if name not in self._names:
-            raise Error(
-                f"the job writes {name}, which is not among its files: add it to Job(files=...)"
-            )
+        """Where to write a file, which rank 0 records as the run's."""
+        if not is_file_name(name):
+            raise Error(f"a result needs a name with no folder, other than {SUMMARY}, not {name}")
         if self._folder:
             self._folder.claim(name)
         return self._path / name

@@ -8,13 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hpcsim.errors import Error
+from hpcsim.errors import Error, InputError
 from hpcsim.jobs.case import Case, blaming, load_case
 from hpcsim.jobs.loop import Loop
 from hpcsim.jobs.output import Output
 from hpcsim.jobs.progress import progress, say
 from hpcsim.jobs.sizing import size_up
 from hpcsim.parallel.context import Context, default_context
+from hpcsim.steps.values import Counter, Reduction
 from hpcsim.storage.folder import RunFolder
 from hpcsim.version import VERSION
 
@@ -78,7 +79,10 @@ def run_case(
             solving = time.perf_counter()
             loop.solve(report)
             solved = time.perf_counter()
-        results = simulation.results(Output(path, case.job.files, folder, context))
+        try:
+            results = simulation.results(Output(path, folder, context))
+        except InputError as error:  # Its status would say that nothing was run.
+            raise Error(f"the solve ended, but its results failed: {error}") from None
         context.synchronize()
         ended = time.perf_counter()
         if folder:
@@ -135,6 +139,8 @@ def _failure(error: BaseException) -> dict[str, str]:
 
 def _plain(value: Any) -> Any:
     """As JSON can hold it: NumPy's values as Python's, and what is not finite as null."""
+    if isinstance(value, Reduction | Counter):
+        value = value.value
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):

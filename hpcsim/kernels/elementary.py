@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from hpcsim.kernels.intrinsics import exponent, floor, fma, quotient, rint, scale
+from hpcsim.kernels.intrinsics import exponent, floor, fma, library, quotient, rint, scale
 
 
 @dataclass(frozen=True)
@@ -25,24 +25,49 @@ class Format:
     exponent_range: float
     """2 to this power overflows, and its inverse underflows to zero."""
     smallest_normal: float
+    sin_series: tuple[float, ...]
+    """(sin(r) - r) / r³ in powers of r², for |r| <= π / 4."""
+    cos_series: tuple[float, ...]
+    half_pi: tuple[float, ...]
+    """Three numbers whose sum is π / 2 to three times the precision."""
+    widest_angle: float
+    """Up to which those three reduce an angle without loss."""
 
 
-def _format(exp_degree: int, log_terms: int, ln2_rest: float, bits: int, least: int) -> Format:
-    exp_series = tuple(1 / math.factorial(k) for k in range(2, exp_degree + 1))
-    log_series = tuple(2 / (2 * k + 3) for k in range(log_terms))
-    return Format(exp_series, log_series, ln2_rest, bits, 2.0**least)
+def _series(powers: range, alternate: bool = False) -> tuple[float, ...]:
+    return tuple((-1) ** (alternate * (k // 2)) / math.factorial(k) for k in powers)
 
 
 FORMATS = {
-    "float32": _format(7, 4, -1.904654299957768e-09, 152, -126),
-    "float64": _format(13, 10, 2.3190468138462996e-17, 1077, -1022),
+    "float32": Format(
+        exp_series=_series(range(2, 8)),
+        log_series=tuple(2 / k for k in range(3, 11, 2)),
+        ln2_rest=-1.904654299957768e-09,
+        exponent_range=152,
+        smallest_normal=2.0**-126,
+        sin_series=_series(range(3, 11, 2), alternate=True),
+        cos_series=_series(range(0, 12, 2), alternate=True),
+        half_pi=(1.5707963705062866, -4.371138828673793e-08, -1.7151245100058819e-15),
+        widest_angle=1e5,
+    ),
+    "float64": Format(
+        exp_series=_series(range(2, 14)),
+        log_series=tuple(2 / k for k in range(3, 23, 2)),
+        ln2_rest=2.3190468138462996e-17,
+        exponent_range=1077,
+        smallest_normal=2.0**-1022,
+        sin_series=_series(range(3, 19, 2), alternate=True),
+        cos_series=_series(range(0, 18, 2), alternate=True),
+        half_pi=(1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33),
+        widest_angle=1e9,
+    ),
 }
 
 LN2 = math.log(2)
 
 # The polynomial of this degree with the least relative error (9e-8) from 2**r, for |r| <= 1/2.
 _EXP2 = (1.0, 0.69314697760, 0.24022242083, 0.05550733745, 0.00967151281, 0.00132647272)
-_EXPM1_OVER_X = tuple(1 / math.factorial(k) for k in range(1, 7))
+_EXPM1_OVER_X = _series(range(1, 7))
 
 
 def polynomial(x: float, coefficients: tuple[float, ...]) -> float:
@@ -112,6 +137,26 @@ def log(x: float, form: Format) -> float:
     return result if x > 0 else -math.inf if x == 0 else math.nan
 
 
+def _sine(x: float, quarters: int, form: Format) -> float:
+    """sin(x + quarters π / 2), by the reduction of Cody and Waite."""
+    n = rint(x * (2 / math.pi))
+    for part in form.half_pi:
+        x = fma(n, -part, x)
+    turn = n + quarters - 4 * floor((n + quarters) * 0.25)
+    sine = fma(x * x * x, polynomial(x * x, form.sin_series), x)
+    cosine = polynomial(x * x, form.cos_series)
+    value = cosine if abs(turn - 2) == 1 else sine
+    return -value if turn >= 2 else value
+
+
+def sin(x: float, form: Format) -> float:
+    return _sine(x, 0, form) if abs(x) < form.widest_angle else library(math.sin, x)
+
+
+def cos(x: float, form: Format) -> float:
+    return _sine(x, 1, form) if abs(x) < form.widest_angle else library(math.cos, x)
+
+
 def tanh(x: float, form: Format) -> float:
     rise = math.expm1(2 * min(abs(x), 20))
     return math.copysign(rise / (rise + 2), x)
@@ -146,7 +191,10 @@ def implementations(kind: str, real: str, approximate: bool) -> dict[str, Callab
     """The functions that are inlined on a kind of device. Its own library gives the others."""
     chosen: dict[str, Callable[..., Any]] = {}
     if kind == "cpu":
-        chosen |= {"exp": exp, "expm1": expm1, "exp2": exp2, "log": log, "tanh": tanh}
+        chosen |= {each.__name__: each for each in (exp, expm1, exp2, log, sin, cos, tanh)}
+    elif approximate and real == "float64":
+        # CUDA's own have branches, which keep the compiler from interleaving them.
+        chosen |= {"expm1": expm1, "exp2": exp2, "log": log}
     if approximate and real == "float32":
         on_cpu = {"exp2": quick_exp2, "expm1": branchless_expm1}
         chosen |= on_cpu if kind == "cpu" else {"expm1": quick_expm1}

@@ -97,6 +97,8 @@ class Accesses:
     reach: Reach = frozenset()
     by_own_index: bool = False
     """Indexed by a range kernel's own index, which the launch checks in place of the kernel."""
+    by_constants_only: bool = False
+    """An array that is indexed, but never by a computed value."""
 
 
 @dataclass

@@ -55,3 +55,8 @@ def fma(a: float, b: float, c: float) -> float:
 def quotient(a: int, b: int) -> int:
     """a / b rounded towards zero, for b other than 0 and -1."""
     _outside("quotient")
+
+
+def library(function: Any, x: float) -> float:
+    """The device's own version of a function of `math`."""
+    _outside("library")

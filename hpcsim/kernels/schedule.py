@@ -2,11 +2,12 @@
 
 import math
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hpcsim.devices.device import Target
+from hpcsim.errors import InputError
 from hpcsim.kernels.form import Program, walk
 
 Triple = tuple[int, int, int]
@@ -61,12 +62,35 @@ class Schedule:
     prefetch: int = 0
     """CPU: vectors ahead to ask for. Behind a long body, the processor does not look that far."""
 
+    def __post_init__(self) -> None:
+        sound = self.width in (1, 2, 4, 8, 16, 32, 64) and 1 <= self.depth <= 64
+        if not (sound and min(self.block) > 0 and self.threads in range(32, 1025, 32)):
+            raise InputError(
+                f"{self} cannot run: the width is a power of two, it and the depth are at most "
+                "64, and a block holds whole warps of 32 threads, up to 1,024"
+            )
+
     @property
     def threads(self) -> int:
         return math.prod(self.block)
 
 
-def default_schedule(program: Program, target: Target, frame: Frame, box: Box) -> Schedule:
+def choose_schedule(
+    program: Program, target: Target, frame: Frame, box: Box, wish: Schedule | None
+) -> Schedule:
+    """`wish`, as far as the box allows it; without one, what suits the kernel."""
+    usual = _default_schedule(program, target, frame, box)
+    if wish is None or target.kind == "cpu":
+        return wish or usual
+    return replace(wish, width=_aligned_width(wish.width, frame, box), wide=wish.wide or usual.wide)
+
+
+def _aligned_width(width: int, frame: Frame, box: Box) -> int:
+    """A GPU thread's points must fill an aligned word."""
+    return math.gcd(width, frame.origin, *frame.strides, box.start[2], box.shape[2])
+
+
+def _default_schedule(program: Program, target: Target, frame: Frame, box: Box) -> Schedule:
     nodes = list(walk(program.body))
     heavy = len(nodes) > _LIGHT_KERNEL
     if target.kind == "cpu":
@@ -81,8 +105,7 @@ def default_schedule(program: Program, target: Target, frame: Frame, box: Box) -
         return Schedule(wide=wide)
     # A heavy kernel has the registers for two points at most.
     width = min(4, 16 // max(np.dtype(memory.dtype).itemsize for memory in fields)) // (1 + heavy)
-    if any(each % width for each in (frame.origin, *frame.strides, box.start[2], length)):
-        width = 1
+    width = _aligned_width(width, frame, box)
     if heavy:
         return Schedule(width, wide=wide)
     depth = 4 if large and planes >= 4 else 1

@@ -34,6 +34,7 @@ class TupleType:
     """The words of its items."""
 
     items: tuple["Type", ...]
+    named: type = tuple
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,14 @@ class Context:
         part = copy.copy(self)
         if self.size > 1:
             part._join(self.comm.Split(group, self.rank))
+        else:
+            vars(part).pop("comm", None)
         return part
+
+    def close(self) -> None:
+        """Collective. Free the communicator, of which MPI has only a few thousand."""
+        if comm := vars(self).pop("comm", None):
+            comm.free()
 
     def allgather(self, value: T) -> list[T]:
         """Collective. Every rank's value, in order of rank."""

@@ -44,7 +44,7 @@ class Exchange:
 
     @staticmethod
     def of(field: Field, reach: Reach, tag: int) -> "Exchange":
-        key, cache = (field.dtype, reach, tag), field.layout.cache
+        key, cache = (field.dtype, reach, tag), field.layout.exchanges
         if key not in cache:
             cache[key] = Exchange(field, reach, tag)
         return cache[key]

@@ -49,7 +49,7 @@ class Field:
         refuse_while_recording("making a field")
         self.layout, self.context, self.components = layout, layout.context, components
         if dtype is None:
-            dtype = initial.dtype if getattr(initial, "ndim", 0) else self.context.dtype
+            dtype = initial.dtype if getattr(initial, "shape", ()) else self.context.dtype
         self.dtype: np.dtype[Any] = np.dtype(dtype)
         if self.dtype.name not in DTYPES:
             raise InputError(
@@ -59,6 +59,7 @@ class Field:
             raise InputError(f"a field needs at least one component, not {components}")
         self.shape = (*layout.shape, components) if components else layout.shape
         self.type = FieldType(self.dtype.name, components, len(layout.shape), boundaries.walls)
+        self._boundaries = boundaries
         self.alarm: Alarm | None = None
         self.storage = self._allocate()
         fixed = np.array(boundaries.values).astype(self.dtype).tolist()
@@ -99,10 +100,23 @@ class Field:
 
     def __dlpack__(self, **options: Any) -> Any:
         refuse_while_recording("reading a field")
-        return self._view().__dlpack__(**options)
+        # Only DLPack 1.0 can mark an array as read-only.
+        return (self.local if options.get("max_version") else self._view()).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self.storage.array.__dlpack_device__()
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        raise InputError("outside a kernel, write to a field with fill(), or `with field.edit()`")
+
+    def copy(self) -> "Field":
+        """A field with the same values and boundaries, and its own memory."""
+        return Field(self.layout, self._boundaries, self, self.dtype, self.components)
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> "Field":
+        return self.copy()
 
     @contextmanager
     def edit(self) -> Iterator[Array]:
@@ -117,11 +131,17 @@ class Field:
             _read_only(view)
 
     def fill(self, values: Any) -> None:
-        """Collective. Take a number, one for each component, an array of the whole, or a function.
+        """Collective. Take a number, one for each component, a field, a whole array or a function.
 
         The function gets NumPy arrays of coordinates, for a bounded piece at a time.
         """
         xp = self.context.xp
+        if isinstance(values, Field):
+            if (values.layout, values.shape) != (self.layout, self.shape):
+                raise InputError("a field fills only one of the same layout and components")
+            with self.edit() as view:
+                view[...] = values.local
+            return
         if not callable(values):
             values = values if hasattr(values, "shape") else np.asarray(values)
             if values.shape not in ((), self.shape[len(self.layout.shape) :], self.shape):
@@ -133,10 +153,23 @@ class Field:
                 view[...] = xp.asarray(values)
                 return
             for local, whole, coordinates in self.layout.pieces():
-                piece = values(*coordinates) if callable(values) else values[whole]
-                if self.components and isinstance(piece, tuple):
-                    piece = np.stack(np.broadcast_arrays(*piece), axis=-1)
+                piece = self._evaluate(values, coordinates) if callable(values) else values[whole]
                 view[local] = xp.asarray(piece, self.dtype.name)
+
+    def _evaluate(self, function: Any, coordinates: tuple[HostArray, ...]) -> HostArray:
+        shape = np.broadcast_shapes(*(each.shape for each in coordinates))
+        piece = function(*(np.broadcast_to(each, shape) for each in coordinates))
+        if self.components and isinstance(piece, tuple):
+            piece = np.stack([np.broadcast_to(each, shape) for each in piece], axis=-1)
+        shape += self.shape[len(shape) :]
+        if np.shape(piece) not in ((), shape):
+            raise InputError(
+                f"the function gave an array of shape {np.shape(piece)} for a piece of shape "
+                f"{shape}"
+                + ": return a tuple, with an item for each component"
+                * bool(self.components)
+            )
+        return piece
 
     def gather(self, region: Any = ()) -> HostArray | None:
         """Collective. The field, or a `region` of it such as `np.s_[3, ::2]`, on rank 0 only."""
@@ -171,7 +204,8 @@ class Swap:
 
     def share_alarm(self) -> None:
         """What is written to one of the two is about to be the other's."""
-        self.first.alarm = self.second.alarm = self.first.alarm or self.second.alarm
+        first, second = self.first.alarm, self.second.alarm
+        self.first.alarm, self.second.alarm = first or second, second or first
 
 
 def swap(first: Field, second: Field) -> None:

@@ -28,7 +28,7 @@ class IndexLayout(Layout):
         self.ids, self.ghosts = (np.array(ids, np.int64).ravel() for ids in (owned, ghosts))
         counts = self.context.allgather((self.ids.size, self.ghosts.size))
         self.shape = (sum(count for count, _ in counts),)
-        self.has_ghosts = any(count for _, count in counts)
+        self._has_ghosts = any(count for _, count in counts)
         self.frame = Frame.line(self.ids.size + self.ghosts.size)
         self.box = Box((0, 0, 0), (1, 1, self.ids.size))
         self._transfers = self._find_transfers()
@@ -81,6 +81,9 @@ class IndexLayout(Layout):
 
     def global_index(self, position: int) -> tuple[int, ...]:
         return (int(self.ids[position]),)
+
+    def reads_ghosts(self, radius: int) -> bool:
+        return self._has_ghosts
 
     def transfers(self, offsets: frozenset[Offset | None]) -> list[Transfer]:
         return self._transfers

@@ -37,13 +37,12 @@ class Layout(ABC):
     frame: Frame
     box: Box
     """The points that this rank owns."""
-    has_ghosts: bool
-    """Whether any rank has some."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
-        self.cache: dict[Hashable, Any] = {}
-        """Exchanges and launch plans, which live as long as the layout."""
+        self.exchanges: dict[Hashable, Any] = {}
+        self.plans: dict[Hashable, Any] = {}
+        """These and the exchanges are kept here, so that they live as long as the layout."""
 
     @abstractmethod
     def owned(self, storage: Array) -> Array:
@@ -60,6 +59,10 @@ class Layout(ABC):
     @abstractmethod
     def global_index(self, position: int) -> tuple[int, ...]:
         """Which item is stored at an owned position."""
+
+    @abstractmethod
+    def reads_ghosts(self, radius: int) -> bool:
+        """Whether any rank's reads at other items, by offsets up to `radius`, may meet ghosts."""
 
     @abstractmethod
     def transfers(self, offsets: frozenset[Offset | None]) -> list[Transfer]:

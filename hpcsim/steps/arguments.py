@@ -22,9 +22,9 @@ _COUNTER, _SUBSET = types.CounterType(), types.SubsetType()
 
 
 def plain(value: Any) -> Any:
-    """NumPy's scalars as Python's."""
+    """NumPy's scalars as Python's, in plain or named tuples too."""
     if isinstance(value, tuple):
-        return tuple(map(plain, value))
+        return getattr(value, "_make", tuple)(map(plain, value))
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -73,7 +73,7 @@ def _type_of(value: Any, name: str, context: Context) -> types.Type:
 
 def _numbers(value: Any, name: str) -> types.Type:
     if isinstance(value, tuple):
-        return types.TupleType(tuple(_numbers(item, name) for item in value))
+        return types.TupleType(tuple(_numbers(item, name) for item in value), type(value))
     if type(value) not in _SCALARS:
         raise KernelError(f"the tuple {name} holds a {type(value).__name__}, not only numbers")
     return _SCALARS[type(value)]

@@ -10,7 +10,7 @@ from hpcsim.devices.choice import target_of
 from hpcsim.errors import KernelError
 from hpcsim.kernels.reading.read import definition_place, read_kernel
 from hpcsim.kernels.reading.source import Refusal, syntax_tree
-from hpcsim.kernels.schedule import Box, Frame, Schedule, default_schedule
+from hpcsim.kernels.schedule import Box, Frame, Schedule, choose_schedule
 from hpcsim.kernels.signature import Signature
 from hpcsim.kernels.translation import Translation, emit
 from hpcsim.parallel.context import Context, default_context
@@ -63,7 +63,7 @@ class Kernel:
         frame, box = Frame.line(1), Box((0, 0, 0), (1, 1, 1))
         if isinstance(over, Layout):
             frame, box = over.frame, over.box
-        return emit(program, self.schedule or default_schedule(program, target, frame, box), target)
+        return emit(program, choose_schedule(program, target, frame, box, self.schedule), target)
 
     def error(self, problem: str) -> KernelError:
         return KernelError(

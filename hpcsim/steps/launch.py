@@ -17,7 +17,7 @@ from hpcsim.parallel.field import Field
 from hpcsim.parallel.layout import Layout
 from hpcsim.steps.arguments import precision, types_of, words_of
 from hpcsim.steps.plan import Plan
-from hpcsim.steps.values import Reduction, Subset
+from hpcsim.steps.values import Counter, Reduction, Subset
 
 _MOST_PLANS = 64
 
@@ -73,28 +73,34 @@ class Launch:
 
     def bind(self) -> None:
         """Translate the kernel for the arguments as they are now, and check them against it."""
-        signature = self.signature()
+        signature, self._schedule = self.signature(), self.kernel.schedule
         self.translation = self.kernel.translate(signature, self.context)
         accesses = self.translation.program.accesses
+        # Only these three kinds have words that change between runs.
         self._passed = [
-            v for v, of in zip(self.values, signature.arguments) if not isinstance(of, SameAs)
+            v if isinstance(v, Field | Counter | Reduction) else list(words_of(v, self.context))
+            for v, of in zip(self.values, signature.arguments)
+            if not isinstance(of, SameAs)
         ]
         self._written: list[Field] = []
-        self._reads: list[tuple[Field, Reach]] = []
+        self.ghost_reads: list[tuple[Field, Reach]] = []
         self._reductions: list[Reduction] = []
         self._plans: dict[bool, tuple[Plan, list[Launch]]] = {}
         for number, access in accesses.items():
             value, name = self.values[number], self.kernel.parameters[number]
             if access.by_own_index:
                 self._check_length(value, name)
+            if access.by_constants_only and self.stencil:
+                self._check_not_a_field(value, name)
             if isinstance(value, Field):
                 if access.written:
                     self._written.append(value)
                 if access.reach:
-                    if refusal := value.layout.refusal(_radius(access.reach)):
+                    radius = _radius(access.reach)
+                    if refusal := value.layout.refusal(radius):
                         raise self.kernel.error(f"{name} {refusal}")
-                    if value.layout.has_ghosts:
-                        self._reads.append((value, access.reach))
+                    if value.layout.reads_ghosts(radius):
+                        self.ghost_reads.append((value, access.reach))
             elif access.written and isinstance(value, Reduction):
                 self._reductions.append(value)
             elif access.written and value is self.over:
@@ -103,6 +109,13 @@ class Launch:
                 )
             elif access.written and isinstance(value, self.context.xp.ndarray):
                 self._check_writable(value, name)
+
+    def _check_not_a_field(self, array: Any, name: str) -> None:
+        if isinstance(self.over, Layout) and array.shape == self.over.shape:
+            raise self.kernel.error(
+                f"{name} is an array of the grid's shape, so its indices are not offsets, and "
+                f"every point would use the same item: pass grid.field({name})"
+            )
 
     def _check_writable(self, array: Any, name: str) -> None:
         if isinstance(array, np.ndarray) and not array.flags.writeable:
@@ -124,7 +137,7 @@ class Launch:
             if value.layout is not self.over:
                 raise self.kernel.error(
                     f"the field {name} is indexed by the kernel's index, so the kernel must run "
-                    "over that field's index layout, or over a subset"
+                    "over that field's index layout or over a subset. For a grid, write a stencil"
                 )
         elif value.shape[0] < count:
             raise self.kernel.error(
@@ -142,40 +155,46 @@ class Launch:
         return self._plans[overlapped]
 
     def _find_plan(self, overlapped: bool) -> Plan:
-        over, schedule = self.over, self.kernel.schedule
+        over, schedule = self.over, self._schedule
         size = over.capacity if isinstance(over, Subset) else over
-        cache: dict[Any, Any] = over.cache if isinstance(over, Layout) else self.kernel.plans
+        cache: dict[Any, Any] = over.plans if isinstance(over, Layout) else self.kernel.plans
         key = (self.translation, schedule, overlapped, size if isinstance(size, int) else None)
         if key not in cache:
+            if len(cache) >= _MOST_PLANS:
+                del cache[next(iter(cache))]
             if isinstance(size, Layout):
-                offsets = frozenset(o for _, reach in self._reads for _, o in reach)
+                offsets = frozenset(o for _, reach in self.ghost_reads for _, o in reach)
                 frame, boxes = size.frame, size.regions(offsets) if overlapped else [size.box]
             else:
                 frame = Frame.line(size)
                 boxes = [Box((0, 0, 0), (1, 1, count)) for count in [0] * overlapped + [size]]
-                if len(cache) >= _MOST_PLANS:
-                    cache.clear()
             cache[key] = Plan(self.translation, frame, boxes, schedule)
         return cache[key]
 
     def _partials(self, plan: Plan) -> list[tuple[Any, Reduction]]:
         return [(plan.partials[row], each) for row, each in enumerate(self._reductions)]
 
+    def is_current(self) -> bool:
+        """Whether binding again would give the same code."""
+        return self._schedule == self.kernel.schedule and self.translation.is_current()
+
     def prepare(self) -> None:
         """Do now all the compiling and allocating that `run` may need."""
         self.bind()
         self.plan(False)
-        if self._reads:
+        if self.ghost_reads:
             self.plan(True)
-            self._exchanges(self._reads)
+            self._exchanges(self.ghost_reads)
 
     def run(self) -> None:
         self._run_here()
         for reduction in self._reductions:
-            reduction.combine_ranks()
+            reduction.combine_ranks(self.context)
 
     def _run_here(self) -> None:
-        stale = [(field, reach) for field, reach in self._reads if not reach <= field.storage.fresh]
+        stale = [
+            (field, reach) for field, reach in self.ghost_reads if not reach <= field.storage.fresh
+        ]
         plan, folds = self.plan(bool(stale))
         arguments = self.translation.pack(self._words(plan))
         if stale:
@@ -191,7 +210,9 @@ class Launch:
     def _words(self, plan: Plan) -> list[Any]:
         words = list(self.over.words()) if isinstance(self.over, Subset) else []
         for value in self._passed:
-            if not isinstance(value, Reduction):
+            if type(value) is list:
+                words += value
+            elif not isinstance(value, Reduction):
                 words += words_of(value, self.context)
             elif plan.units > 1 and value in self._reductions:
                 partials = plan.partials[self._reductions.index(value)]

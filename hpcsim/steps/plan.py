@@ -4,7 +4,7 @@ import struct
 from dataclasses import dataclass
 from typing import Any
 
-from hpcsim.kernels.schedule import Box, Frame, Schedule, default_schedule, tile
+from hpcsim.kernels.schedule import Box, Frame, Schedule, choose_schedule, tile
 from hpcsim.kernels.translation import Translation
 
 
@@ -20,7 +20,7 @@ class Piece:
         first_unit: int,
     ) -> None:
         target = translation.device.target
-        self.schedule = schedule or default_schedule(translation.program, target, frame, box)
+        self.schedule = choose_schedule(translation.program, target, frame, box, schedule)
         tiling = tile(translation.program, self.schedule, target, frame, box)
         self.units, self._threads = tiling.units, tiling.threads
         self._function = translation.function(self.schedule)

@@ -74,9 +74,13 @@ class Step:
         refuse_while_recording("repeating a step")
         self._repeat(int(count))
 
+    def __call__(self, count: int = 1) -> None:
+        self.repeat(count)
+
     def prepare(self) -> None:
         """Compile, and capture the CUDA graph, ahead of the first `repeat`."""
-        if self._alarms == [field.alarm for field in self._fields]:
+        unchanged = self._alarms == [field.alarm for field in self._fields]
+        if unchanged and all(launch.is_current() for launch in self.launches):
             return
         for each in self._swaps * len(self._swaps):
             each.share_alarm()
@@ -116,7 +120,9 @@ class Step:
         return *(field.storage for field in self._fields), *periods
 
     def _capture(self) -> _Graph | None:
-        """None where the host must take part: on a CPU, and between ranks."""
+        """None where the host must take part: on a CPU, between ranks, and in an exchange."""
+        if any(launch.ghost_reads for launch in self.launches):
+            return None
         contexts = [launch.context for launch in self.launches]
         if not contexts or any(c.size > 1 or not c.device.asynchronous for c in contexts):
             return None

@@ -66,10 +66,10 @@ class Reduction:
     def add(self, value: float) -> None:
         raise InputError("a reduction's add can only be called inside a kernel")
 
-    def combine_ranks(self) -> None:
-        if self.context.size > 1:
+    def combine_ranks(self, ranks: Context) -> None:
+        if ranks.size > 1:
             # In order of rank on every rank, so that all get the same bits.
-            values = self.context.allgather(self.value)
+            values = ranks.allgather(self.value)
             self.result[0] = getattr(np, self.operation)(values)
 
 

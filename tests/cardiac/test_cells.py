@@ -85,11 +85,11 @@ def test_the_kernel_converges_to_an_implicit_solution(simulate, single_cell):
 def test_the_calcium_current_is_smooth_through_15_mV(context):
     cell = built_in_cell("ten_tusscher_2006_epi")
     step = cell.step
-    open_gates = tuple(0.5 - o if n == "d" else 0.0 for n, o in zip(cell.names, cell.origins))
+    open_gates = tuple(0.5 if n == "d" else x for n, x in zip(cell.names, cell.initial))
 
     @hpcsim.range_kernel(approximate=True)
     def rate(i, out, V):
-        out[i] = step(V[i], open_gates, 0.0, 0.01)[0]
+        out[i] = step(V[i], open_gates, 0.0, 0.01, 0)[0]
 
     V = (15 + np.array([-1e-3, -1e-5, -1e-6, 0, 1e-6, 1e-5, 1e-3])).astype("float32")
     out = context.xp.zeros(V.size, "float32")
@@ -103,6 +103,7 @@ def test_the_calcium_current_is_smooth_through_15_mV(context):
         ("epi", 0.01),
         *(pytest.param(layer, 0.005, marks=pytest.mark.long) for layer in LAYERS),
         *(pytest.param(layer, 0.01, marks=pytest.mark.long) for layer in ("mid", "endo")),
+        pytest.param("endo", 0.00125, marks=pytest.mark.long),
     ],
 )
 def test_single_precision_follows_double_for_20_beats(simulate, single_cell, beat, layer, step_ms):
@@ -113,10 +114,10 @@ def test_single_precision_follows_double_for_20_beats(simulate, single_cell, bea
     for name in CONCENTRATIONS:
         start = by_name(model, model.initial_values(True))[name.lower()]
         drifts = [run.final_states["cell"][name] - start for run in (single, double)]
-        print(name, drifts, drifts[0] / drifts[1] - 1)
+        print(f"{name}: drift off by {drifts[0] / drifts[1] - 1:.4%}")
         assert drifts[0] == pytest.approx(drifts[1], rel=0.01), name
     apd90 = [beat(*run.traces[:, 190_000:])[2] for run in (single, double)]
-    print("APD90", apd90)
+    print(f"APD90 off by {apd90[0] - apd90[1]:.4f} ms")
     assert apd90[0] == pytest.approx(apd90[1], abs=0.5)
 
 

@@ -207,11 +207,18 @@ def test_a_dome_after_a_deep_notch_is_not_a_beat(simulate, cable):
     assert len(run.activations_ms["far"]) == 1
 
 
+def test_the_first_activation_does_not_depend_on_the_sampling(simulate, cable):
+    changes = cable(period_ms=3, pulses=2) | {"output.activation_threshold_mV": 30}
+    for every_ms in (0.1, 5):
+        run = simulate(changes | {"output.trace_every_ms": every_ms})
+        assert run.activations_ms["near"] == [run.map[0]]
+
+
 def test_a_probe_between_nodes_lists_only_the_beats_that_reach_them_all():
     assert shared_activations([[10, 510, 1010], [12, 1014]], [0.75, 0.25]) == [10.5, 1011]
     assert shared_activations([[10], []], [0.75, 0.25]) == []
     potential, crossing = np.array([-85, 20, -80, -80, 20]), np.array([-1, 0.5, 0.5, 0.5, 3.5])
-    assert activations(potential, crossing, -40) == [0.5, 3.5]
+    assert activations(potential, 0.5, crossing, -40) == [0.5, 3.5]
 
 
 def test_tissue_that_never_activates_gives_null_and_nan(simulate, cable):
@@ -253,6 +260,7 @@ def test_the_step_that_a_refusal_offers_is_stable(simulate, dimensions, spacing_
         ({"tissue.cell": "tt06"}, "ten_tusscher_2006_endo"),
         ({"stimulus.corner.current_uA_per_cm2": 3}, "either current_uA_per_cm3"),
         ({"stimulus.corner.pulses": 3}, "need a period_ms"),
+        ({"output.activation_threshold_mV": -90}, "rests at -85.23 mV"),
         ({"time.end_ms": 1e300}, "too many steps"),
     ],
 )

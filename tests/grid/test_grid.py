@@ -1,5 +1,6 @@
 """Cutting a grid into blocks, and getting values into and out of its fields."""
 
+import copy
 import math
 
 import numpy as np
@@ -42,7 +43,8 @@ def test_a_function_of_the_coordinates_is_called_on_bounded_pieces(context):
     largest = []
 
     def ramp(x, y):
-        largest.append(np.broadcast(x, y).size)
+        assert x.shape == y.shape
+        largest.append(x.size)
         return 8 * x + y
 
     grid = hpcsim.Grid((3000, 1500), spacing=(0.5, 2), origin=(-1, 3))
@@ -77,17 +79,26 @@ def test_the_local_block_is_lent_without_a_copy(context):
         np.testing.assert_array_equal(context.to_host(view), values[grid.block] + 1)
     np.testing.assert_array_equal(np.asarray(field), values[grid.block] + 1)
     if xp is np:
-        for view in (field.local, block):
+        for view in (field.local, block, np.from_dlpack(field)):
             with pytest.raises(ValueError, match="read-only"):
                 view[0, 0] = 0
 
 
-@pytest.mark.gpu
-def test_pytorch_borrows_a_field_on_the_gpu():
+def test_pytorch_borrows_a_field(context):
     torch = pytest.importorskip("torch")
-    field = hpcsim.Grid((4, 6), context=hpcsim.Context("gpu")).field(3)
+    field = hpcsim.Grid((4, 6)).field(3)
     tensor = torch.from_dlpack(field)
-    assert tensor.data_ptr() == field.local.data.ptr and tensor.sum().item() == 72
+    assert tensor.data_ptr() == context.device.address(field.local) and tensor.sum().item() == 72
+
+
+def test_a_copy_has_its_own_memory_and_the_same_boundaries(context):
+    grid = hpcsim.Grid(4)
+    field, new = grid.field(np.arange(4.0), boundaries=hpcsim.Fixed(9)), grid.field(dtype=float)
+    copies = field.copy(), copy.copy(field), copy.deepcopy(field)
+    field.fill(0)
+    for each in copies:
+        shift(new, each)
+        assert new.gather().tolist() == [1, 2, 3, 9]
 
 
 @hpcsim.stencil
@@ -156,6 +167,12 @@ def test_a_field_cannot_be_both_the_input_and_the_output(context):
         (lambda: hpcsim.Grid(4, True, boundaries={"x+": hpcsim.Fixed()}), "both faces of axis x"),
         (lambda: hpcsim.Grid(4).field(boundaries=hpcsim.Periodic()), "same axes as its grid"),
         (lambda: hpcsim.Grid((4, 4)).field(np.zeros((4, 5))), r"shape \(4, 5\) cannot fill"),
+        (lambda: hpcsim.Grid(10, 10), "a shape is one tuple"),
+        (lambda: hpcsim.Fixed(np.arange(3.0)), "one number"),
+        (lambda: hpcsim.Grid((4, 3)).field(lambda x, y: y, components=3), "return a tuple"),
+        (lambda: hpcsim.Grid((4, 4, 4)).locate([[1, 1], [2, 2], [3, 3]]), "rows of 3 whole"),
+        (lambda: hpcsim.Sampler(hpcsim.Grid(9).field(), [0.5]), "not of coordinates"),
+        (lambda: hpcsim.Grid(4).field().__setitem__(1, 2), "field.edit"),
         (lambda: hpcsim.Grid(4).field(dtype=complex), "dtype must be one of"),
         (lambda: hpcsim.Grid(4).field().gather(9), "not integers and rising slices"),
         (lambda: shift(hpcsim.Grid(4).field(), hpcsim.Grid(4).field()), "all on the same grid"),

@@ -131,10 +131,11 @@ SCHEDULES = {
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_schedule_changes_no_bit(context, device, seed):
+    """Rows of 9 to 12 points, most of which a wide word does not divide."""
     rng = np.random.default_rng(seed)
     faces = random_faces(rng, 3)
     offsets = ((0, 0, 0), (2, 0, 0), (-1, 0, 1), (0, 0, -2), (1, -1, 2), (0, 1, 0))
-    values = rng.random((43, 27, 12), np.float32)
+    values = rng.random((43, 27, 12 - seed), np.float32)
     grid, kernel = grid_with(values.shape, faces, 2), weighted_sum(offsets)
     old, new = grid.field(values), grid.field()
     kernel(new, old)
@@ -147,6 +148,37 @@ def test_a_schedule_changes_no_bit(context, device, seed):
         old.fill(values)
         kernel(new, old)
         assert_holds(new, first)
+
+
+def test_a_schedule_that_cannot_run_is_refused():
+    for wrong in ({"width": 3}, {"depth": 0}, {"block": (48, 1)}, {"block": (64, 32)}):
+        with pytest.raises(hpcsim.InputError, match="cannot run"):
+            Schedule(**wrong)
+
+
+def test_a_reduction_covers_the_ranks_of_its_launch(context):
+    @hpcsim.stencil
+    def add_up(field, total):
+        total.add(field[0])
+
+    alone, total = context.split(context.rank), hpcsim.Sum()
+    add_up(hpcsim.Grid(10, context=alone).field(context.rank + 1), total)
+    assert total.value == 10 * (context.rank + 1)
+    alone.close()
+
+
+def test_life_reads_as_it_would_in_python(context):
+    @hpcsim.stencil
+    def life(new, old):
+        near = sum([old[i, j] for i in [-1, 0, 1] for j in [-1, 0, 1] if (i, j) != (0, 0)])
+        new[0, 0] = near == 3 or (near == 2 and old[0, 0] == 1)
+
+    glider = np.zeros((9, 20), "uint8")
+    glider[[0, 1, 2, 2, 2], [1, 2, 0, 1, 2]] = 1
+    old = hpcsim.Grid(glider.shape, periodic=True).field(glider)
+    new = old.copy()
+    hpcsim.record(lambda: (life(new, old), hpcsim.swap(old, new))).repeat(4 * 31)
+    assert_holds(old, np.roll(glider, (31, 31), (0, 1)))
 
 
 def test_a_large_grid_reads_what_numpy_pads(context):

@@ -8,7 +8,7 @@ import hpcsim
 
 @pytest.fixture
 def output(context, tmp_path):
-    return hpcsim.Output(tmp_path, ["a.csv", "a.png", "a.vtkhdf"], None, context)
+    return hpcsim.Output(tmp_path, None, context)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -71,12 +71,19 @@ def test_the_first_nan_is_named_on_any_ranks(
 
 
 @pytest.mark.parametrize(
-    ("fault", "words"), [("miscount", "must advance"), ("undeclared", "not among its files")]
+    ("fault", "words"),
+    [("miscount", "must advance"), ("escaping", "no folder"), ("late", "solve ended.*too late")],
 )
 def test_a_job_that_breaks_its_contract_fails(context, toy, tmp_path, fault, words):
-    with pytest.raises(hpcsim.Error, match=words):
+    with pytest.raises(hpcsim.Error, match=words) as failure:
         hpcsim.run(toy, {"fault": fault}, output=tmp_path)
+    assert failure.value.status == 1
     assert json.loads((tmp_path / "summary.json").read_text())["status"] == "failed"
+
+
+def test_a_file_that_the_job_did_not_declare_is_written_and_recorded(context, toy, tmp_path):
+    assert "notes.txt" in hpcsim.run(toy, {"fault": "undeclared"}, output=tmp_path)["files"]
+    assert (tmp_path / "notes.txt").read_text() == "kept"
 
 
 def test_a_job_need_return_no_results(context, toy, tmp_path):

@@ -67,7 +67,11 @@ def setup(settings, context):
         output.write_fields("u.vtkhdf", {"u": u})
         output.write_table("steps.csv", {"steps": [clock.value]})
         if settings.fault == "undeclared":
-            output.path("notes.txt")
+            output.path("notes.txt").write_text("kept")
+        if settings.fault == "escaping":
+            output.path("../notes.txt")
+        if settings.fault == "late":
+            raise hpcsim.InputError("too late")
         if settings.fault == "silent":
             return None
         text = settings.table and settings.table.read_text()

@@ -69,6 +69,32 @@ def test_special_values_are_numpys(evaluate, name, dtype):
     np.testing.assert_allclose(evaluate(calling(name), x), expected, rtol=3 * limits.eps)
 
 
+@precisions
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_sine_and_cosine_are_good_to_three_ulps_at_any_angle(evaluate, name, dtype):
+    rng = np.random.default_rng(0)
+    near_zeros = rng.integers(1, 60_000, 2000) * (math.pi / 2)
+    x = np.r_[rng.uniform(-9, 9, 2000), near_zeros, -np.exp(rng.uniform(-40, 60, 2000))].astype(
+        dtype
+    )
+    exact = getattr(np, name)(x.astype(np.longdouble))
+    error = np.abs(evaluate(calling(name), x) - exact) / np.spacing(np.abs(exact).astype(dtype))
+    assert error.max() <= 3
+    assert np.isnan(evaluate(calling(name), np.array([math.inf, math.nan], dtype))).all()
+
+
+def like_numpy(x, y):
+    bounded = np.maximum(x, y), np.minimum(x, y), np.clip(x, -1, y)
+    return *bounded, np.abs(x), np.sign(x), np.floor(x), np.ceil(x), np.where(x > y, x, 2.0)
+
+
+def test_numpys_functions_of_numbers_give_numpys_values(evaluate):
+    x, y = (each.ravel() for each in np.meshgrid(*[[-2.5, 0, 0.5, 3, 1e30, math.nan]] * 2))
+    np.testing.assert_array_equal(
+        evaluate(like_numpy, x, y, dtypes=["float64"] * 8), like_numpy(x, y)
+    )
+
+
 def library(x):
     return (
         *(math.sin(x), math.cos(x), math.tan(x), math.asin(x), math.acos(x), math.atan(x)),

@@ -68,7 +68,7 @@ REFUSED = [
     ("a[i] = i in TABLE", "operator In"),
     ("a[i] = 1j", "not part of"),
     ("a[i] = 'one'", "not part of"),
-    ("x = [i]", "not part of"),
+    ("x = {i}", "not part of"),
     ("x, *y = TABLE", "not part of"),
     ("assert i", "not part of"),
     ("import os", "not part of"),
@@ -92,7 +92,7 @@ REFUSED = [
     ("hpcsim.atomic_min(a, 0, 1)", "a is float64"),
     ("hpcsim.atomic_add(total, 0, 1)", "atomics work on arrays"),
     ("total.add(TABLE)", "a number is needed"),
-    ("total += 1", "not the reduction total"),
+    ("total += 1", "write total.add(...)"),
 ]
 
 

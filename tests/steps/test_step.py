@@ -148,3 +148,42 @@ def test_a_watch_keeps_the_first_value_that_was_not_finite(context):
     step.repeat(0)
     step.repeat(400)
     assert min(filter(None, context.allgather(watch.breakdown()))) == Breakdown(333, (17, 5), 1)
+
+
+def test_swapped_fields_keep_their_own_watches(context):
+    @hpcsim.stencil
+    def poison(field):
+        field[0] = field[0] / field[0]
+
+    grid, clock = hpcsim.Grid(4), hpcsim.Counter()
+    a, b = grid.field(), grid.field()
+    watches = Watch(a, clock), Watch(b, clock)
+    hpcsim.swap(a, b)
+    poison(b)
+    assert [each.breakdown() for each in watches] == [None, Breakdown(0, (0,), 0)]
+
+
+def test_a_step_follows_a_constant_as_plain_calls_do(context):
+    gain = 1
+
+    @hpcsim.stencil
+    def grow(field):
+        field[0] += gain
+
+    field = hpcsim.Grid(4).field()
+    step = hpcsim.record(lambda: grow(field))
+    step.repeat(300)
+    gain = 100
+    step.repeat(300)
+    assert field.gather().tolist() == [30300] * 4
+
+
+def test_a_step_exchanges_ghosts_that_a_lone_rank_has_of_itself(context):
+    @hpcsim.range_kernel
+    def follow(i, new, old):
+        new[i] = old[i + 1]
+
+    ring = hpcsim.IndexLayout(range(7), ghosts=[0])
+    old, new = ring.field(np.arange(7.0)), ring.field(dtype=float)
+    hpcsim.record(lambda: (follow(ring, new, old), hpcsim.swap(old, new))).repeat(500)
+    np.testing.assert_array_equal(old.gather(), np.roll(np.arange(7), -500))

@@ -23,7 +23,7 @@ def write_and_read(context, mpi_tmp_path):
     """Gives the coordinates of the file's points, and its arrays."""
 
     def run(fields):
-        output = hpcsim.Output(mpi_tmp_path, ["a.vtkhdf"], None, context)
+        output = hpcsim.Output(mpi_tmp_path, None, context)
         output.write_fields("a.vtkhdf", fields)
         reader = vtkHDFReader()
         reader.SetFileName(str(mpi_tmp_path / "a.vtkhdf"))

@@ -34,12 +34,15 @@ _WRAPPING = {
     "abs": "{0} < 0 ? -(bits){0} : {0}",
 }
 
-# One instruction each, for approximate kernels in single precision.
+# For approximate kernels.
 _QUICK = {
-    "div": "{} * quick_rcp({})",
-    "sqrt": "quick_sqrt({})",
-    "exp2": "quick_ex2({})",
-    "log": "0.69314718f * quick_lg2({})",
+    "float32": {
+        "div": "{} * quick_rcp({})",
+        "sqrt": "quick_sqrt({})",
+        "exp2": "quick_ex2({})",
+        "log": "0.69314718f * quick_lg2({})",
+    },
+    "float64": {"div": "{} * quick_rcp({})", "scale": "scale({}, {})", "exponent": "exponent({})"},
 }
 
 PRELUDE = r"""
@@ -47,6 +50,19 @@ typedef unsigned long long bits;
 #define QUICK(op) __device__ __forceinline__ float quick_##op(float x) { \
     float y; asm(#op ".approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
 QUICK(rcp) QUICK(sqrt) QUICK(ex2) QUICK(lg2)
+__device__ __forceinline__ double quick_rcp(double x) {
+    double y; asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(y) : "d"(x));
+    const double error = fma(-x, y, 1.0);  // Not small where x is 0 or infinite, and y is exact.
+    return fabs(error) < 1 ? fma(y, fma(error, error, error), y) : y;
+}
+__device__ __forceinline__ double scale(double x, double n) {
+    const int whole = (int)n, half = whole >> 1;
+    return x * __hiloint2double((half + 1023) << 20, 0)
+        * __hiloint2double((whole - half + 1023) << 20, 0);
+}
+__device__ __forceinline__ double exponent(double x) {
+    return (__double2hiint(x) - __double2hiint(0.7071067811865476)) >> 20;
+}
 __device__ inline long long atomicAdd(long long* at, long long x) {
     return atomicAdd((bits*)at, (bits)x);
 }
@@ -75,7 +91,7 @@ class PointWriter:
         store: Callable[[Point, str], str],
     ) -> None:
         self.program, self.place, self.load, self.store = program, place, load, store
-        self.quick = _QUICK if program.approximate and program.real == "float32" else {}
+        self.quick = _QUICK[program.real] if program.approximate else {}
         self.names: dict[Node, str] = {}
 
     def lines(self) -> list[str]:
@@ -143,7 +159,7 @@ class PointWriter:
                 default = f"{node.detail}({', '.join(['{}'] * len(args))})"
                 return self.quick.get(node.detail, default).format(*args)
         special = _WRAPPING if node.kind == "int" else self.quick
-        return special.get(node.op, _FORMS[node.op]).format(*args)
+        return (special.get(node.op) or _FORMS[node.op]).format(*args)
 
 
 def array(memory: Memory) -> str:

@@ -65,7 +65,7 @@ class ExpressionReader(ABC):
                 return tree.value
             case ast.Name(id=name):
                 return self._name(name)
-            case ast.Tuple(elts=parts):
+            case ast.Tuple(parts) | ast.List(parts):
                 return self._spread(parts)
             case ast.Attribute(value=owner, attr=name):
                 return self._attribute(self.value(owner), name)
@@ -95,7 +95,7 @@ class ExpressionReader(ABC):
                 return self._either(
                     self.value(test), lambda: self.value(then), lambda: self.value(otherwise)
                 )
-            case ast.GeneratorExp(elt=element, generators=clauses):
+            case ast.GeneratorExp(element, clauses) | ast.ListComp(element, clauses):
                 names = dict(self.scope.names)
                 generated = self._generate(element, clauses)
                 self.scope.names = names
@@ -203,7 +203,7 @@ class ExpressionReader(ABC):
         if not (built_in or isinstance(function, FunctionType)):
             raise Refusal(
                 f"{ast.unparse(tree.func)} cannot be called in a kernel, which calls `math`, "
-                "a few built-ins and plain Python functions"
+                "a few built-ins, NumPy's commonest functions of numbers and plain Python functions"
             )
         if any(keyword.arg is None for keyword in tree.keywords):
             raise outside_language(tree)

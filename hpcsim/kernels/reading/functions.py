@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hpcsim.kernels import elementary, intrinsics
+from hpcsim.kernels import elementary, intrinsics, numpy_like
 from hpcsim.kernels.form import Node
 from hpcsim.kernels.reading.algebra import ApproximateBuilder
 from hpcsim.kernels.reading.builder import Number, describe, kind, widest
@@ -99,6 +99,16 @@ class Functions:
         self.table: dict[Any, Callable[..., Any]] = {
             **{getattr(np, name): f for name, f in mathematics.items() if hasattr(np, name)},
             **{getattr(math, name): f for name, f in mathematics.items()},
+            **{
+                getattr(np, name): lambda *values, name=name: inline(
+                    getattr(numpy_like, name), *values
+                )
+                for name in ("maximum", "minimum", "clip", "sign", "where", "floor", "ceil")
+            },
+            np.abs: lambda x: apply("abs", x),
+            intrinsics.library: lambda function, x: build.pure(
+                "call", "real", x, detail=function.__name__
+            ),
             math.floor: lambda x: self.rounded("floor", x),
             math.ceil: lambda x: apply("neg", self.rounded("floor", apply("neg", x))),
             math.trunc: lambda x: self.convert(x, "int"),
@@ -128,6 +138,15 @@ class Functions:
     def operate(self, op: ast.AST, left: Any, right: Any) -> Any:
         if isinstance(op, ast.Add) and isinstance(left, tuple) and isinstance(right, tuple):
             return left + right
+        if (
+            isinstance(op, ast.Eq | ast.NotEq)
+            and isinstance(left, tuple)
+            and isinstance(right, tuple)
+        ):
+            equal: Any = len(left) == len(right)
+            for pair in zip(left, right):
+                equal = self.build.apply("and", equal, self.operate(ast.Eq(), *pair))
+            return self.build.apply("xor", equal, isinstance(op, ast.NotEq))
         if isinstance(op, ast.LShift | ast.RShift):
             return self.shift("shl" if isinstance(op, ast.LShift) else "shr", left, right)
         if type(op) in _PLAIN:

@@ -112,6 +112,7 @@ class ArrayParameter(Parameter):
         self.private_axes = set(range(of.dimensions))
         """The axes along which every write so far is at the kernel's own index."""
         self.updated_plainly = False
+        self._computed_index = False
 
     def own_axes(self, index: Any) -> set[int]:
         """Where `index` holds the kernel's own, which is unique unless it comes from a subset."""
@@ -128,12 +129,14 @@ class ArrayParameter(Parameter):
         self.accesses.by_own_index |= 0 in own and self.build.block is self.build.program.body
         flat: Any = 0
         checks = []
-        for axis, each in enumerate(_indices(index, len(self.shape), self)):
-            if isinstance(each, int) and each < 0:
-                each = apply("add", self.shape[axis], each)
+        for axis, given in enumerate(_indices(index, len(self.shape), self)):
+            from_end = isinstance(given, int) and given < 0
+            each = apply("add", self.shape[axis], given) if from_end else given
             if not (axis == 0 and axis in own and self.accesses.by_own_index):
                 checks.append(launch.within(each, self.shape[axis]))
             flat = apply("add", apply("mul", flat, self.shape[axis]), each) if axis else each
+            self._computed_index |= isinstance(given, Node)
+        self.accesses.by_constants_only = not self._computed_index
         valid = functools.reduce(lambda a, b: apply("and", a, b), checks) if checks else True
         problem = f"an index is outside the array {self.name}"
         if op == "fetch":
@@ -193,6 +196,11 @@ class FieldParameter(Parameter):
         if not own:
             raise Refusal(f"a kernel writes {self.description} at its own point only")
         self.accesses.written = True
+        if kind_of(self.type.dtype) == "int" and widest(*values.values()) == "real":
+            raise Refusal(
+                f"{self.description} is {self.type.dtype}, and would cut this real to a whole "
+                "number: give it a real dtype, or write int()"
+            )
         stored = {c: self.build.cast(v, kind_of(self.type.dtype)) for c, v in values.items()}
         for each, node in stored.items():
             if self.stencil:
@@ -316,7 +324,8 @@ def bind(launch: Launch, name: str, of: types.Type, accesses: Accesses) -> Any:
     if isinstance(of, types.CounterType):
         return launch.counter()
     if isinstance(of, types.TupleType):
-        return tuple(bind(launch, name, item, accesses) for item in of.items)
+        make = getattr(of.named, "_make", tuple)
+        return make(bind(launch, name, item, accesses) for item in of.items)
     parameter = _PARAMETERS[type(of)](launch, name, accesses)
     parameter.bind(of)
     return parameter

@@ -87,6 +87,11 @@ def _read(function: FunctionType, signature: Signature, reader: Reader) -> list[
 
 def _check_accesses(program: Program, bound: list[Any]) -> None:
     """Note each field's reach, and refuse what would depend on the order of the points."""
+    if not any(each.written for each in program.accesses.values()):
+        raise Refusal(
+            f"{program.name} has no effect, since assigning to a name changes no argument: "
+            "write to a field or an array by an index, or add to a hpcsim.Sum"
+        )
     points = [node.detail for node in walk(program.body) if node.op == "load"]
     for each in bound:
         if isinstance(each, parameters.ReductionParameter) and each.read and each.accesses.written:

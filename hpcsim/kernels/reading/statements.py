@@ -10,7 +10,12 @@ from hpcsim.kernels.form import Block, Node
 from hpcsim.kernels.reading.builder import describe, is_number, kind, widest
 from hpcsim.kernels.reading.expressions import ExpressionReader, outside_language
 from hpcsim.kernels.reading.functions import Range, items
-from hpcsim.kernels.reading.parameters import ArrayParameter, FieldParameter, Launch
+from hpcsim.kernels.reading.parameters import (
+    ArrayParameter,
+    FieldParameter,
+    Launch,
+    ReductionParameter,
+)
 from hpcsim.kernels.reading.scope import (
     BREAK,
     CONTINUE,
@@ -148,6 +153,8 @@ class Reader(ExpressionReader):
 
     def _update(self, tree: ast.AugAssign) -> None:
         target, operate = tree.target, self.functions.operate
+        if isinstance(target, ast.Name) and isinstance(self.value(target), ReductionParameter):
+            raise Refusal(f"{target.id} is a reduction: write {target.id}.add(...)")
         owner = self.value(target.value) if isinstance(target, ast.Subscript) else None
         if not (isinstance(target, ast.Subscript) and isinstance(owner, ArrayParameter)):
             self.assign(target, operate(tree.op, self.value(target), self.value(tree.value)))

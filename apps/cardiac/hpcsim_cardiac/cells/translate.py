@@ -4,6 +4,10 @@ First each gate x, with dx/dt = (x∞ - x) / τ, takes the step of Rush and Lars
 exact while x∞ and τ stand still. Then the other states take a forward Euler step, with the currents
 through the new gates. That staggers gates and potential as a leapfrog does: it costs nothing, and
 leaves about a tenth of the step's error in the speed of a wave.
+
+A slow state changes by less in a step than single precision resolves, and would stall. So states
+other than gates are stored as distances from their initial values, which are finely resolved, and
+every sum is dithered, which makes its rounding right on average.
 """
 
 import dataclasses
@@ -12,20 +16,17 @@ import json
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import hpcsim
-from hpcsim_cardiac.cells.library import CELLS
+from hpcsim_cardiac.cells import library
 
 
 @dataclass(frozen=True)
 class Cell:
-    """A cell model. Its states, all but the potential, are stored as distances from `origins`.
-
-    A slow state changes by less in a step than single precision resolves at its full value, and
-    would stall. Its distance from where it dwells is small, and so is finely resolved.
-    """
+    """A cell model. Its states, all but the potential, are stored as distances from `origins`."""
 
     source: str
     names: tuple[str, ...]
@@ -36,15 +37,28 @@ class Cell:
 
     @property
     def step(self) -> Callable[..., Any]:
-        """(V in mV, states, inward stimulus in A/F, dt in ms) -> (dV/dt, the states dt later)."""
+        """(V in mV, states, inward stimulus in A/F, dt in ms, dither) -> (dV/dt, next states)."""
         return hpcsim.function_from_source(self.source, {"math": math})
+
+
+def dither(step: int, epsilon: float) -> float:
+    """In a kernel: the share of itself, up to 8 `epsilon`, to add to a state along with its change.
+
+    It is the difference of two steps' noise, so the shares cancel as they add up.
+    """
+    return (_noise(step + 1) - _noise(step)) * (8 * epsilon / 2**16)
+
+
+def _noise(step: int) -> int:
+    return (step * step * 0x1E3779B97F4A7C15 >> 47) & 0xFFFF
 
 
 @functools.cache
 def built_in_cell(name: str) -> Cell:
     """Through the compile cache, since importing Myokit takes longer than a small run."""
-    entry = CELLS[name]
-    key = [Path(__file__).read_text("utf-8"), entry.path.read_text("utf-8"), repr(entry.values)]
+    entry = library.CELLS[name]
+    sources = (Path(__file__), Path(library.__file__), entry.path)
+    key = [name, metadata.version("myokit"), *(path.read_text("utf-8") for path in sources)]
 
     def build() -> bytes:
         return json.dumps(dataclasses.asdict(translate(entry.model()))).encode()
@@ -68,7 +82,7 @@ def translate(model: Any) -> Cell:
     write = _writer(name)
     gates = {i: gate for i, state in enumerate(states) if (gate := _gate(state))}
     others = [i for i in range(len(states)) if i not in gates]
-    origins = [_origin(state, i in gates) for i, state in enumerate(states)]
+    origins = [0.0 if i in gates else s.initial_value(as_float=True) for i, s in enumerate(states)]
     equations = [
         e for part in model.solvable_order().values() for e in part if e.lhs.var() is not stimulus
     ]
@@ -81,6 +95,9 @@ def translate(model: Any) -> Cell:
                 needed |= equation.rhs.references()
         return [f"{name(e.lhs)} = {write(e.rhs)}" for e in equations if e.lhs in needed]
 
+    def update(i: int, change: str) -> str:
+        return f"new{i} = states[{i}] + (states[{i}] * dither + {change})"
+
     def restore(i: int, stored: str) -> str:
         return f"{name(myokit.Name(states[i]))} = {stored} + {origins[i]!r}"
 
@@ -88,15 +105,17 @@ def translate(model: Any) -> Cell:
     lines += [restore(i, f"states[{i}]") for i in range(len(states))]
     lines += compute(part for gate in gates.values() for part in gate)
     for i, (steady, tau) in gates.items():
-        distance = f"states[{i}] + ({origins[i]!r} - ({write(steady)}))"
-        lines.append(f"new{i} = states[{i}] + ({distance}) * math.expm1(-dt / ({write(tau)}))")
+        lines.append(
+            update(i, f"(states[{i}] - ({write(steady)})) * math.expm1(-dt / ({write(tau)}))")
+        )
     lines += [restore(i, f"new{i}") for i in gates]
     lines += compute([voltage.lhs(), *(states[i].lhs() for i in others)])
-    lines += [f"new{i} = states[{i}] + dt * {name(states[i].lhs())}" for i in others]
+    lines += [update(i, f"dt * {name(states[i].lhs())}") for i in others]
     news = "".join(f"new{i}, " for i in range(len(states)))
     lines.append(f"return {name(voltage.lhs())}, ({news})")
     return Cell(
-        source="def step(V, states, stimulus, dt):\n" + "".join(f"    {line}\n" for line in lines),
+        source="def step(V, states, stimulus, dt, dither):\n"
+        + "".join(f"    {line}\n" for line in lines),
         names=tuple(state.name() for state in states),
         origins=tuple(origins),
         initial=tuple(s.initial_value(as_float=True) - o for s, o in zip(states, origins)),
@@ -114,11 +133,6 @@ def _gate(state: Any) -> tuple[Any, Any] | None:
         if not any(part.clone(expand=True).depends_on(own) for part in parts):
             return parts
     return None
-
-
-def _origin(state: Any, is_gate: bool) -> float:
-    initial = state.initial_value(as_float=True)
-    return float(initial > 0.5) if is_gate else initial
 
 
 def _writer(name: Callable[[Any], str]) -> Callable[[Any], str]:

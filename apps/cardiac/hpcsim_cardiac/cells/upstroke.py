@@ -18,7 +18,7 @@ def default_threshold_mV(cell: Cell, context: hpcsim.Context) -> float:
     def excite(i: int, peak: Any) -> None:
         V, states = rest, initial
         for n in range(_ALL_STEPS):
-            rate, states = step(V, states, _PULSE_A_PER_F * (n < _PULSE_STEPS), _STEP_MS)
+            rate, states = step(V, states, _PULSE_A_PER_F * (n < _PULSE_STEPS), _STEP_MS, 0)
             V += _STEP_MS * rate
             peak[i] = max(peak[i], V)
 

@@ -26,6 +26,7 @@ class Probes:
         cell: Cell,
         V: hpcsim.Field,
         states: hpcsim.Field,
+        first_activation: hpcsim.Field,
         last_activation: hpcsim.Field,
         clock: hpcsim.Counter,
     ) -> None:
@@ -34,7 +35,9 @@ class Probes:
         self._rows = {node: row for row, node in enumerate(nodes)}
         timing = problem.samples, clock, problem.sample_steps
         self._running = [hpcsim.Sampler(field, nodes, *timing) for field in (V, last_activation)]
-        self._final = [hpcsim.Sampler(field, nodes) for field in (V, last_activation, states)]
+        self._final = [
+            hpcsim.Sampler(field, nodes) for field in (V, first_activation, last_activation, states)
+        ]
 
     def sample(self) -> None:
         if self._rows:
@@ -46,15 +49,15 @@ class Probes:
         for sampler in self._final:
             sampler.take()
         gathered: list[Any] = [sampler.gather() for sampler in (*self._running, *self._final)]
-        V, crossings, final_V, final_crossing, states = gathered
+        V, crossings, final_V, first_crossing, final_crossing, states = gathered
         if V is None:
             return None
         problem, cell = self._problem, self._cell
         rearm_mV = (cell.rest_mV + threshold_mV) / 2
         beats = [
-            activations(potential, crossed, rearm_mV)
-            for potential, crossed in zip(
-                np.hstack([V, final_V]), np.hstack([crossings, final_crossing])
+            activations(potential, first, crossed, rearm_mV)
+            for potential, (first,), crossed in zip(
+                np.hstack([V, final_V]), first_crossing, np.hstack([crossings, final_crossing])
             )
         ]
         finals = np.hstack([final_V, states[:, 0] + np.array(cell.origins)])
@@ -78,7 +81,7 @@ def _blend(rows: Any, weights: Sequence[float]) -> Any:
     return sum(weight * row.astype(float) for weight, row in zip(weights, rows))
 
 
-def activations(potential: Any, last_crossing: Any, rearm_mV: float) -> list[float]:
+def activations(potential: Any, first: float, last_crossing: Any, rearm_mV: float) -> list[float]:
     """One time a beat. A crossing counts if the node has been below `rearm_mV` since the last.
 
     Otherwise the dome after a deep notch would count as a beat.
@@ -86,7 +89,8 @@ def activations(potential: Any, last_crossing: Any, rearm_mV: float) -> list[flo
     rests = np.cumsum(potential < rearm_mV)
     samples = np.flatnonzero(np.diff(last_crossing)) + 1
     rested = np.diff(rests[samples], prepend=-1) > 0
-    return last_crossing[samples[rested]].tolist()
+    # Two crossings may fall between two samples, so the first comes from the map.
+    return [float(first), *last_crossing[samples[rested]][1:].tolist()] if samples.size else []
 
 
 def shared_activations(nodes: Sequence[Sequence[float]], weights: Sequence[float]) -> list[float]:

@@ -18,13 +18,19 @@ MAP, TRACES, PICTURE = "activation.vtkhdf", "traces.csv", "activation.png"
 
 
 def estimate(settings: TissueSettings) -> hpcsim.Estimate:
-    problem = pose(settings)
+    problem, cell = pose(settings), built_in_cell(settings.tissue.cell)
+    threshold = settings.output.activation_threshold_mV
+    if threshold is not None and threshold <= cell.rest_mV:
+        raise hpcsim.InputError(
+            f"output.activation_threshold_mV is {threshold:g}, but the cell rests at "
+            f"{cell.rest_mV:g} mV, and so would never rise through it"
+        )
     box, probed = problem.box, sum(map(len, problem.probes.values()))
     spacings = " x ".join(f"{h:.6g}" for h in box.spacing_mm)
     return hpcsim.Estimate(
         shape=box.nodes[::-1],
         # Two potentials and two activation times, beside the cell's states.
-        reals_per_point=4 + len(built_in_cell(settings.tissue.cell).names),
+        reals_per_point=4 + len(cell.names),
         steps=problem.steps,
         thinnest_block=2,
         other_reals={
@@ -51,8 +57,8 @@ def setup(settings: TissueSettings, context: hpcsim.Context) -> hpcsim.Simulatio
     first, last = grid.field(NEVER), grid.field(NEVER)
     clock = hpcsim.Counter(context=context)
     stimuli = Stimuli(problem.trains, len(grid.shape), context)
-    probes = Probes(problem, cell, V, states, last, clock)
-    monodomain = monodomain_kernel(cell, len(grid.shape))
+    probes = Probes(problem, cell, V, states, first, last, clock)
+    monodomain = monodomain_kernel(cell, len(grid.shape), context.dtype)
     numbers = (problem.coupling_per_ms[::-1], problem.step_ms, threshold, clock)
     tables = (stimuli.count, stimuli.ends, stimuli.shares, stimuli.currents)
 

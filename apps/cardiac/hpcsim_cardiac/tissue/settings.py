@@ -19,7 +19,7 @@ Position = Annotated[list[float], Field(min_length=1, max_length=3)]
 
 class Geometry(hpcsim.Settings):
     size_mm: Annotated[list[PositiveFloat], Field(min_length=1, max_length=3)]
-    """The box along x, y and z. One number makes a cable, and two a sheet."""
+    """The box along x, y and z. [20] is a cable, and [20, 7] a sheet."""
     spacing_mm: PositiveFloat
     """Between nodes, which include the faces. It shrinks along a side that it does not divide."""
 
