@@ -92,10 +92,12 @@ def python(tmp_path):
     def run(*arguments, ranks=None, env=None, timeout=300):
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         launcher = [shutil.which("mpirun", path=path), "-n", str(ranks)] if ranks else []
+        # Open MPI leaves these behind in a process that has started it.
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("PMIX_")}
         return subprocess.run(
             [*launcher, sys.executable, *map(str, arguments)],
             cwd=tmp_path,
-            env={**os.environ, **CROWDED, **(env or {})},
+            env={**inherited, **CROWDED, **(env or {})},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -193,8 +193,7 @@ def implementations(kind: str, real: str, approximate: bool) -> dict[str, Callab
     if kind == "cpu":
         chosen |= {each.__name__: each for each in (exp, expm1, exp2, log, sin, cos, tanh)}
     elif approximate and real == "float64":
-        # CUDA's own have branches, which keep the compiler from interleaving them.
-        chosen |= {"expm1": expm1, "exp2": exp2, "log": log}
+        chosen["expm1"] = expm1  # Of CUDA's own, this one alone measured slower.
     if approximate and real == "float32":
         on_cpu = {"exp2": quick_exp2, "expm1": branchless_expm1}
         chosen |= on_cpu if kind == "cpu" else {"expm1": quick_expm1}

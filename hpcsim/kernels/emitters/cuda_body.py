@@ -42,7 +42,7 @@ _QUICK = {
         "exp2": "quick_ex2({})",
         "log": "0.69314718f * quick_lg2({})",
     },
-    "float64": {"div": "{} * quick_rcp({})", "scale": "scale({}, {})", "exponent": "exponent({})"},
+    "float64": {"div": "{} * quick_rcp({})", "scale": "scale({}, {})"},
 }
 
 PRELUDE = r"""
@@ -59,9 +59,6 @@ __device__ __forceinline__ double scale(double x, double n) {
     const int whole = (int)n, half = whole >> 1;
     return x * __hiloint2double((half + 1023) << 20, 0)
         * __hiloint2double((whole - half + 1023) << 20, 0);
-}
-__device__ __forceinline__ double exponent(double x) {
-    return (__double2hiint(x) - __double2hiint(0.7071067811865476)) >> 20;
 }
 __device__ inline long long atomicAdd(long long* at, long long x) {
     return atomicAdd((bits*)at, (bits)x);

@@ -49,6 +49,9 @@ class Stimuli:
         """Of those two nodes."""
         self.currents = self._xp.zeros(len(trains), context.dtype)
         self._on: list[tuple[Train, float]] = []
+        for table in (self.count, self.ends, self.shares, self.currents):
+            # Whatever a device must prepare for such a copy is then done before the solve.
+            self._set(table, np.zeros(table[:1].shape).tolist())
 
     def switch(self, step: int) -> float:
         """Set the tables for this step, and give the next step at which they may change."""
