@@ -1,6 +1,7 @@
 """Find apps, their examples and their jobs, and jobs in local files."""
 
 import difflib
+import functools
 import importlib.metadata
 import pkgutil
 import sys
@@ -24,12 +25,18 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"choose from {', '.join(by_spelling.values())}" if by_spelling else "there are none"
 
 
+@functools.cache
+def _entry_points() -> importlib.metadata.EntryPoints:
+    """The search reads a file of every installed package."""
+    return importlib.metadata.entry_points(group="hpcsim.apps")
+
+
 def app_names() -> list[str]:
-    return sorted(importlib.metadata.entry_points(group="hpcsim.apps").names)
+    return sorted(_entry_points().names)
 
 
 def load_app(name: str) -> App:
-    entries = importlib.metadata.entry_points(group="hpcsim.apps")
+    entries = _entry_points()
     if name not in entries.names:
         raise InputError(f"no app is named {name}: {suggestion(name, app_names())}")
     try:

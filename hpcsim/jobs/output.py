@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -78,7 +78,9 @@ class Output:
             table.writerows(zip(*(map(str, each) for each in arrays)))
 
     @contextmanager
-    def figure(self, name: str, inches: tuple[float, float] = (8, 5)) -> Iterator["Figure"]:
+    def figure(
+        self, name: str, inches: tuple[float, float] = (8, 5), layout: Any = "constrained"
+    ) -> Iterator["Figure"]:
         """A Matplotlib figure, saved when the block ends. Its text is never read as TeX."""
         import matplotlib
         from matplotlib.figure import Figure
@@ -88,7 +90,7 @@ class Output:
             warnings.catch_warnings(),
         ):
             warnings.filterwarnings("ignore", "Glyph .* missing from")
-            figure = Figure(figsize=inches, dpi=110, layout="constrained")
+            figure = Figure(figsize=inches, dpi=110, layout=layout)
             yield figure
             if self._context.rank == 0:
                 figure.savefig(self.path(name))

@@ -30,6 +30,10 @@ def collect() -> Iterator[list[Operation]]:
         _collecting.pop()
 
 
+def is_recording() -> bool:
+    return bool(_collecting)
+
+
 def refuse_while_recording(what: str) -> None:
     if _collecting:
         raise InputError(

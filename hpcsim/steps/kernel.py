@@ -17,7 +17,7 @@ from hpcsim.parallel.context import Context, default_context
 from hpcsim.parallel.field import Field
 from hpcsim.parallel.index_layout import IndexLayout
 from hpcsim.parallel.layout import Layout
-from hpcsim.parallel.recording import issue
+from hpcsim.parallel.recording import is_recording, issue
 from hpcsim.steps.arguments import plain
 from hpcsim.steps.launch import Launch
 from hpcsim.steps.plan import Plan
@@ -49,7 +49,8 @@ class Kernel:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> None:
         launch = self._launch(arguments, keywords)
-        launch.bind()
+        if is_recording():
+            launch.signature()  # Checks the arguments. The kernel is read when it is first needed.
         issue(launch)
 
     def source(self, *arguments: Any, device: str | None = None) -> str:

@@ -187,6 +187,8 @@ class Launch:
             self._exchanges(self.ghost_reads)
 
     def run(self) -> None:
+        if not hasattr(self, "translation"):
+            self.bind()
         self._run_here()
         for reduction in self._reductions:
             reduction.combine_ranks(self.context)
