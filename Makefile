@@ -1,6 +1,6 @@
 # Every target first sets up .venv, and can be run again.
 PYTHON ?= python3
-BIN := $(CURDIR)/.venv/bin
+BIN := .venv/bin
 
 # CuPy for the CUDA version of the NVIDIA driver, if there is one.
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA [A-Za-z ]*Version: *\([0-9]*\).*/\1/p')
@@ -41,7 +41,7 @@ lint: .venv/installed-for-tests
 test-wheel: .venv/installed-for-tests
 	set -e; work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; \
 	$(BIN)/python -m build --outdir "$$work" . > "$$work/build.log" || { cat "$$work/build.log"; exit 1; }; \
-	cd "$$work"; $(BIN)/python -m venv env; \
+	$(BIN)/python -m venv "$$work/env"; cd "$$work"; \
 	env/bin/pip install --quiet --disable-pip-version-check "$$(echo hpcsim-*.whl)[$(RUN_EXTRAS)]"; \
 	env/bin/mpirun -n 2 env/bin/python -m hpcsim run niederer; \
 	env/bin/hpcsim run diffusion; \
