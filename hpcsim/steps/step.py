@@ -84,11 +84,12 @@ class Step:
             return
         for each in self._swaps * len(self._swaps):
             each.share_alarm()
-        self._alarms = [field.alarm for field in self._fields]
+        self._alarms = None  # So that a step which is refused below is refused again.
         self._add_counters(field.alarm.clock for field in self._fields if field.alarm)
         for launch in self.launches:
             launch.prepare()
         self._graph = self._capture()
+        self._alarms = [field.alarm for field in self._fields]
 
     def _add_counters(self, counters: Iterable[Counter]) -> None:
         self._counters = list(dict.fromkeys([*self._counters, *counters]))

@@ -187,3 +187,16 @@ def test_a_step_exchanges_ghosts_that_a_lone_rank_has_of_itself(context):
     old, new = ring.field(np.arange(7.0)), ring.field(dtype=float)
     hpcsim.record(lambda: (follow(ring, new, old), hpcsim.swap(old, new))).repeat(500)
     np.testing.assert_array_equal(old.gather(), np.roll(np.arange(7), -500))
+
+
+def test_a_refused_step_stays_refused(context):
+    @hpcsim.stencil
+    def wide(new, old):
+        new[0] = old[2]
+
+    grid = hpcsim.Grid(8)
+    new, old = grid.field(), grid.field()
+    step = hpcsim.record(lambda: wide(new, old))
+    for _ in range(2):
+        with pytest.raises(hpcsim.KernelError, match="halo=2"):
+            step.repeat()
