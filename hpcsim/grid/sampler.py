@@ -66,9 +66,5 @@ class Sampler:
 
     def gather(self) -> HostArray | None:
         """Collective. On rank 0, an array indexed by point, sample and any component; else None."""
-        context = self._field.context
-        shape = () if context.rank else (self._points, *self._series.shape[1:])
-        whole = np.empty(shape, self._field.dtype)
-        for owned, series in context.collect((self._owned, context.to_host(self._series))):
-            whole[owned] = series
-        return None if context.rank else whole
+        shape = (self._points, *self._series.shape[1:])
+        return self._field.context.assemble(shape, self._owned, self._series)

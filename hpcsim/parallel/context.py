@@ -109,14 +109,18 @@ class Context:
         """Collective. Give each rank its item of `values`, and get what each has for this one."""
         return values if self.size == 1 else self._messages.alltoall(values)
 
-    def collect(self, value: T) -> Iterator[T]:
-        """Collective, if run to its end. On rank 0, every rank's value in turn; elsewhere none."""
+    def assemble(self, shape: tuple[int, ...], place: Any, part: Array) -> HostArray | None:
+        """Collective. On rank 0, an array with each rank's `part` at its index `place`."""
+        own = self.to_host(part)
         if self.rank:
-            self._messages.ssend(value, 0)
-            return
-        yield value
-        for rank in range(1, self.size):
-            yield self._messages.recv(source=rank, tag=0)
+            self._messages.ssend((place, own), 0)
+            return None
+        whole = np.empty(shape, own.dtype)
+        whole[place] = own
+        for rank in range(1, self.size):  # In turn, so that rank 0 holds one message at a time.
+            place, theirs = self._messages.recv(source=rank, tag=0)
+            whole[place] = theirs
+        return whole
 
     def once(self, function: Callable[..., T], *arguments: Any) -> T:
         """Collective. Call `function` on rank 0. All ranks get its result, or all raise."""

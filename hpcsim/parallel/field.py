@@ -173,13 +173,9 @@ class Field:
 
     def gather(self, region: Any = ()) -> HostArray | None:
         """Collective. The field, or a `region` of it such as `np.s_[3, ::2]`, on rank 0 only."""
-        context = self.context
         shape, local, target = self.layout.select(region)
         shape += self.shape[len(self.layout.shape) :]
-        whole = np.empty(() if context.rank else shape, self.dtype)
-        for place, part in context.collect((target, context.to_host(self.local[local]))):
-            whole[place] = part
-        if context.rank:
+        if (whole := self.context.assemble(shape, target, self.local[local])) is None:
             return None
         indexed = region if isinstance(region, tuple) else (region,)
         return whole.squeeze(
