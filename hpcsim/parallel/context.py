@@ -98,8 +98,8 @@ class Context:
 
     def close(self) -> None:
         """Collective. Free the communicator, of which MPI has only a few thousand."""
-        if comm := vars(self).pop("comm", None):
-            comm.free()
+        if "comm" in vars(self):
+            self.comm.free()
 
     def allgather(self, value: T) -> list[T]:
         """Collective. Every rank's value, in order of rank."""

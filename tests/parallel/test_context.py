@@ -93,3 +93,13 @@ def test_once_gives_every_rank_the_result_or_the_failure(context, error, elsewhe
     with pytest.raises(elsewhere if context.rank else type(error), match="went wrong"):
         context.once(fail)
     assert context.once(lambda: context.rank + 7) == 7
+
+
+@pytest.mark.mpi
+def test_a_closed_context_never_acts_as_a_lone_rank(context):
+    if context.size == 1:
+        pytest.skip("needs several ranks")
+    part = context.split(0)
+    part.close()
+    with pytest.raises(RuntimeError, match=r"(?i)communicator"):
+        part.allgather(1)
