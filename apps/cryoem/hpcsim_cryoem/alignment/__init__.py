@@ -1,0 +1,1 @@
+"""Find how likely each pose, shift and class is for a particle."""

@@ -1,0 +1,1 @@
+"""The files of RELION, cryoSPARC and the data banks."""

@@ -1,0 +1,1 @@
+"""How a map gives an image: poses, Fourier slices and the microscope's optics."""

@@ -1,0 +1,1 @@
+"""One file a job, and the settings that they share."""

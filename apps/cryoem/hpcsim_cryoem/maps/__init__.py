@@ -1,0 +1,1 @@
+"""Filters, masks and correlations of maps."""

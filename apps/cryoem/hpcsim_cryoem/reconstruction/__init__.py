@@ -1,0 +1,1 @@
+"""Turn weighted Fourier slices into maps."""
