@@ -1,6 +1,7 @@
 """The public names, which `hpcsim` hands out."""
 
 from hpcsim.devices.cache import cached
+from hpcsim.devices.device import Array
 from hpcsim.errors import Error, InputError, KernelError, NotFiniteError, Stopped
 from hpcsim.grid.boundaries import Fixed, Periodic, ZeroFlux
 from hpcsim.grid.grid import Grid
@@ -12,7 +13,10 @@ from hpcsim.jobs.run import run
 from hpcsim.kernels.intrinsics import atomic_add, atomic_min, index
 from hpcsim.kernels.reading.source import function_from_source
 from hpcsim.kernels.schedule import Schedule
+from hpcsim.parallel import fft
+from hpcsim.parallel.batches.feed import Feed, batches
 from hpcsim.parallel.context import Context, default_context
+from hpcsim.parallel.dense import matmul, top_k
 from hpcsim.parallel.field import Field, swap
 from hpcsim.parallel.index_layout import IndexLayout
 from hpcsim.parallel.layout import Layout
@@ -22,10 +26,53 @@ from hpcsim.steps.values import Counter, Max, Min, Subset, Sum
 from hpcsim.version import VERSION as __version__
 
 __all__ = [
-    "App", "Context", "Counter", "Error", "Estimate", "Field", "Fixed", "Grid", "IndexLayout",
-    "InputError", "Job", "Kernel", "KernelError", "Layout", "Max", "Min", "NotFiniteError",
-    "Output", "Periodic", "Sampler", "Schedule", "Series", "Settings", "Simulation", "Step",
-    "Stopped", "Subset", "Sum", "ZeroFlux", "__version__", "atomic_add", "atomic_min", "cached",
-    "default_context", "every", "function_from_source", "index", "range_kernel", "record",
-    "remember", "run", "stencil", "swap",
+    "App",
+    "Array",
+    "Context",
+    "Counter",
+    "Error",
+    "Estimate",
+    "Feed",
+    "Field",
+    "Fixed",
+    "Grid",
+    "IndexLayout",
+    "InputError",
+    "Job",
+    "Kernel",
+    "KernelError",
+    "Layout",
+    "Max",
+    "Min",
+    "NotFiniteError",
+    "Output",
+    "Periodic",
+    "Sampler",
+    "Schedule",
+    "Series",
+    "Settings",
+    "Simulation",
+    "Step",
+    "Stopped",
+    "Subset",
+    "Sum",
+    "ZeroFlux",
+    "__version__",
+    "atomic_add",
+    "atomic_min",
+    "batches",
+    "cached",
+    "default_context",
+    "every",
+    "fft",
+    "function_from_source",
+    "index",
+    "matmul",
+    "range_kernel",
+    "record",
+    "remember",
+    "run",
+    "stencil",
+    "swap",
+    "top_k",
 ]  # fmt: skip

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hpcsim.devices import limits, llvm, openmp
-from hpcsim.devices.device import Array, Device, Function, HostArray, Stopwatch, Stream
+from hpcsim.devices import cpu_top_k, limits, llvm, openmp
+from hpcsim.devices.device import Array, Device, Function, HostArray, Stopwatch, Stream, Transform
 
 _CORE_BYTES_PER_SECOND = 30e9
 
@@ -29,6 +29,7 @@ class Cpu(Device):
     xp = np
     asynchronous = False
     identity = "host"
+    working_bytes = 8 << 20
 
     def __init__(self, threads: int) -> None:
         self.threads, self.bandwidth = threads, threads * _CORE_BYTES_PER_SECOND
@@ -86,3 +87,16 @@ class Cpu(Device):
 
     def join(self, name: Stream) -> None:
         pass
+
+    def fft(
+        self, name: Transform, a: Array, lengths: tuple[int, ...], axes: tuple[int, ...]
+    ) -> Array:
+        import scipy.fft
+
+        return getattr(scipy.fft, name)(a, lengths, axes, workers=self.threads)
+
+    def matmul(self, a: Array, b: Array, out: Array, rough: bool) -> None:
+        np.matmul(a, b, out=out)
+
+    def top_k(self, values: Array, largest: Array, columns: Array) -> None:
+        cpu_top_k.top_k(values, largest, columns)

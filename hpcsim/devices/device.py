@@ -16,6 +16,8 @@ HostArray = npt.NDArray[Any]
 Stream = Literal["main", "side", "interior"]
 """Work on the side stream goes before any other."""
 
+Transform = Literal["rfftn", "irfftn", "fftn", "ifftn"]
+
 Function = Callable[[bytes, int, int], None]
 """Compiled code. It takes its packed arguments, and the units and threads of its `Tiling`."""
 
@@ -51,6 +53,8 @@ class Device(ABC):
     """Whether a launch returns before its work is done."""
     bandwidth: float
     """About the most bytes a second that it can move to and from its memory."""
+    working_bytes: int
+    """A good size for one temporary array."""
 
     @abstractmethod
     def load(self, source: str) -> Function:
@@ -106,6 +110,20 @@ class Device(ABC):
     @abstractmethod
     def join(self, name: Stream) -> None:
         """Make the main stream wait for this one's work so far."""
+
+    @abstractmethod
+    def fft(
+        self, name: Transform, a: Array, lengths: tuple[int, ...], axes: tuple[int, ...]
+    ) -> Array:
+        """NumPy's function of this name, as a new array. `a` is not empty."""
+
+    @abstractmethod
+    def matmul(self, a: Array, b: Array, out: Array, rough: bool) -> None:
+        """Of float32 matrices that are not empty."""
+
+    @abstractmethod
+    def top_k(self, values: Array, largest: Array, columns: Array) -> None:
+        """Fill the last two, which are contiguous, not empty, and no wider than `values`."""
 
     def lane(self) -> "Device":
         """The same hardware, for work that neither waits for this one's nor holds it up."""

@@ -15,6 +15,7 @@ from hpcsim.devices import limits
 from hpcsim.devices.choice import claim_gpu, count_gpus, open_device, wake_driver
 from hpcsim.devices.device import Array, Device, HostArray
 from hpcsim.errors import Error, InputError
+from hpcsim.parallel import collectives
 from hpcsim.parallel.timeline import Timeline
 from hpcsim.parallel.transport_choice import choose_transport
 from hpcsim.parallel.transports import Transport
@@ -68,6 +69,10 @@ class Context:
         kind, self.reason = self._choose(device)
         self.device = open_device(kind, local_rank, self.threads)
         self.xp, self.timeline = self.device.xp, Timeline(self.device)
+        self.working_bytes = self.device.working_bytes
+        """A good size for one temporary array."""
+        memory = self.host, self.device.identity
+        self._sharers = self.allgather(memory).count(memory)
         if kind == "cpu" and transport in ("nccl", "cuda-mpi"):
             raise InputError(f"the transport {transport} is for GPUs, and this runs on the CPU")
         if not os.environ.get("OMP_NUM_THREADS") and self.size > 1:
@@ -170,6 +175,22 @@ class Context:
             raise
         self._messages.bcast((result, None))
         return result
+
+    def sum(self, array: Array, root: int | None = None) -> None:
+        """Collective. Add up the ranks' arrays in place, to the same bits on all, or on `root`.
+
+        They are NumPy's or the device's. With a `root`, the other ranks' stay as they are.
+        """
+        collectives.sum_over_ranks(self, array, root)
+
+    def broadcast(self, array: Array, root: int = 0) -> None:
+        """Collective. Fill each rank's array, NumPy's or the device's, with that of `root`."""
+        collectives.broadcast(self, array, root)
+
+    def free_bytes(self) -> int:
+        """This rank's share of the memory that is free on its device."""
+        share = self.device.free_bytes() // self._sharers
+        return share if self.device.asynchronous else int(min(share, limits.free_address_space()))
 
     def to_host(self, array: Array) -> HostArray:
         """A NumPy copy of an array of `xp`."""

@@ -35,7 +35,7 @@ class Timeline:
         self._stopwatch: Stopwatch | None = None
         self._running = self._timing = False
         self._labels: dict[tuple[str, str], int] = {}
-        self._sampled_ns = self._samples = self._turn = 0
+        self._blocked_ns = self._sampled_ns = self._samples = self._turn = 0
         self.waits = 0
         """Exchanges and reductions so far. A replayed graph adds those that it holds."""
         self.spans: list[Span] = []
@@ -76,6 +76,14 @@ class Timeline:
         if self._timing:
             self._mark(_READY)
 
+    @contextmanager
+    def waiting(self, name: str) -> Iterator[None]:
+        """Within, the host waits for other ranks, and has nothing to compute."""
+        start = time.perf_counter_ns()
+        with self.span(name):
+            yield
+        self._blocked_ns += (time.perf_counter_ns() - start) * self._running
+
     def span(self, name: str, stream: str = "main") -> AbstractContextManager[None]:
         return (
             self._span(name, stream) if self._running and len(self.spans) < self._room else _NOTHING
@@ -108,4 +116,4 @@ class Timeline:
     @property
     def waited_seconds(self) -> float:
         scale = self.waits / max(1, self._samples) if self._device.asynchronous else 1
-        return 1e-9 * self._sampled_ns * scale
+        return 1e-9 * (self._sampled_ns * scale + self._blocked_ns)

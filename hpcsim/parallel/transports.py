@@ -2,7 +2,7 @@
 
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 WORD_BYTES = 8
 """Messages count these, which keeps 16 GB within the 32 bits that older MPIs count in."""
+
+PIECE_BYTES = 1 << 25
+"""MPI gets a large array in pieces, which bounds its counts, its buffers and the staging."""
 
 _TAG = 1
 
@@ -76,11 +79,47 @@ class Transport(ABC):
         self.context.comm.Allgather(self.context.to_host(own), gathered)
         every[...] = self.context.xp.asarray(gathered)
 
+    def sum(self, flat: Array, root: int | None) -> None:
+        """Collective. `Context.sum` of a contiguous row of real numbers."""
+        comm, in_place = self.context.comm, world().mpi.IN_PLACE
+        for piece in self._pieces(flat, sent=True, received=root in (None, comm.rank)):
+            # MPI only advises that Allreduce give all ranks the same bits.
+            if comm.rank == (root or 0):
+                comm.Reduce(in_place, piece, root=root or 0)
+            else:
+                comm.Reduce(piece, None, root=root or 0)
+            if root is None:
+                comm.Bcast(piece)
+
+    def broadcast(self, flat: Array, root: int) -> None:
+        """Collective. `Context.broadcast` of a contiguous row of bytes."""
+        comm = self.context.comm
+        for piece in self._pieces(flat, sent=comm.rank == root, received=comm.rank != root):
+            comm.Bcast(piece, root)
+
+    def _pieces(self, flat: Array, sent: bool, received: bool) -> Iterator[Array]:
+        """Each in turn, in memory that MPI can reach."""
+        device, staging = self.context.device, None
+        for piece in _cut(flat):
+            staging = device.staging(piece) if staging is None else staging
+            if sent:
+                device.stage_out(piece, staging)
+            device.synchronize()
+            yield staging[: piece.size]
+            if received:
+                device.stage_in(piece, staging)
+        device.synchronize()  # The staging memory is about to be freed.
+
     def note_replay(self) -> None:  # noqa: B027
         """One of `graphs` has been launched."""
 
     def close(self) -> None:  # noqa: B027
         """Collective."""
+
+
+def _cut(flat: Array) -> Iterator[Array]:
+    step = PIECE_BYTES // flat.itemsize
+    return (flat[start : start + step] for start in range(0, flat.size, step))
 
 
 class _MpiChannel(Channel):
@@ -134,14 +173,26 @@ class Staged(Transport):
         return _MpiChannel(self.context, outbox, inbox, staged=True)
 
 
-class CudaMpi(Transport):
+class Direct(Transport):
+    """MPI from the memory in which the arrays lie."""
+
+    def channel(self, outbox: Mailbox, inbox: Mailbox) -> Channel:
+        return _MpiChannel(self.context, outbox, inbox, staged=False)
+
+    def _pieces(self, flat: Array, sent: bool, received: bool) -> Iterator[Array]:
+        self.context.device.synchronize()
+        return _cut(flat)
+
+
+class CudaMpi(Direct):
     """MPI from GPU memory."""
 
     name = "cuda-mpi"
     interior_launches = 3
 
-    def channel(self, outbox: Mailbox, inbox: Mailbox) -> Channel:
-        return _MpiChannel(self.context, outbox, inbox, staged=False)
+    def sum(self, flat: Array, root: int | None) -> None:
+        # An MPI that can send GPU memory may still add on the host, and crash on it.
+        Staged(self.context).sum(flat, root)
 
 
 class _NcclChannel(Channel):
@@ -169,6 +220,12 @@ class Nccl(Transport):
 
     def allgather(self, own: Array, every: Array) -> None:
         self._group.allgather(own, every)
+
+    def sum(self, flat: Array, root: int | None) -> None:
+        self._group.sum(flat, root)
+
+    def broadcast(self, flat: Array, root: int) -> None:
+        self._group.broadcast(flat, root)
 
     def note_replay(self) -> None:
         self._group.note_replay()

@@ -1,0 +1,1 @@
+"""Batches of data, read ahead and handed to the lanes and ranks that fall idle."""
