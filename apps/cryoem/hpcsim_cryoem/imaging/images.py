@@ -1,0 +1,175 @@
+"""A set of particles, as batches of Fourier terms on one grid."""
+
+import weakref
+from contextlib import ExitStack
+
+import numpy as np
+import numpy.typing as npt
+
+import hpcsim
+from hpcsim_cryoem.formats.particles import Particles
+from hpcsim_cryoem.formats.stacks import Stacks
+from hpcsim_cryoem.imaging.optics import ctf_coefficients
+from hpcsim_cryoem.imaging.spectra import GroupOptics, Spectra
+from hpcsim_cryoem.imaging.terms import terms_of
+from hpcsim_cryoem.jobs.settings import ParticleInput
+
+Rows = npt.NDArray[np.int64]
+
+MOST_ROWS = 1024
+"""In a batch. More gain nothing on a GPU, and leave too few batches to share among ranks."""
+
+_ARRAYS_A_LANE = 8
+"""Of a batch's size: the images, their transforms and what `spectra` gives."""
+
+_USABLE = 0.8
+"""Of the free memory. Allocators and FFT plans take some that is not counted."""
+
+
+class Images:
+    """Making one is collective.
+
+    The common grid is the first optics group's, unless `pixel_A` is given. A batch holds one optics
+    group and one of `parts` (a label a particle), in the file's order or drawn by the seed
+    `shuffle`. The caller needs `lane_bytes` for each lane, and `reserved_bytes` besides.
+    """
+
+    def __init__(
+        self,
+        particles: Particles,
+        settings: ParticleInput,
+        context: hpcsim.Context,
+        *,
+        ctf: bool = True,
+        phase_flipped: bool = False,
+        intact_first_peak: bool = False,
+        pixel_A: float | None = None,
+        parts: npt.ArrayLike | None = None,
+        shuffle: int | None = None,
+        batch_rows: int | None = None,
+        lane_bytes: int = 0,
+        reserved_bytes: int = 0,
+    ) -> None:
+        if ctf:
+            require_ctf(particles)
+        self.particles, groups = particles, particles.optics
+        self.box, self.pixel_A = groups[0].box, pixel_A or groups[0].pixel_A
+        self.terms = terms_of(self.box)
+        self._groups = {
+            index: GroupOptics(
+                groups[index],
+                groups,
+                self.terms,
+                self.pixel_A,
+                context.xp,
+                phase_flipped=phase_flipped,
+                intact_first_peak=intact_first_peak,
+            )
+            for index in np.unique(particles.group).tolist()
+        }
+        largest = max(each.bytes_a_particle for each in self._groups.values())
+        most = batch_rows or min(max(context.working_bytes // largest, 1), MOST_ROWS)
+        self.rows = split_into_batches(particles.group, parts, most, shuffle)
+        """Each batch's particles."""
+        self._coefficients = self._ctf_tables(context) if ctf else None
+        context.synchronize()  # Lanes do not wait for the stream that fills the tables.
+        lane_bytes += _ARRAYS_A_LANE * largest * max(map(len, self.rows))
+        with ExitStack() as undo:
+            stacks = Stacks(particles, settings.project)
+            context.once(stacks.check)
+            if settings.scratch_dir:
+                undo.enter_context(stacks.staged(settings.scratch_dir))
+            room = _USABLE * context.free_bytes() - reserved_bytes
+            self.feed = self._open_feed(stacks, settings, context, lane_bytes, room)
+            # A run that fails or is stopped must not leave its copies on the scratch disk.
+            self._unstage = weakref.finalize(self, undo.pop_all().close)
+
+    def _ctf_tables(self, context: hpcsim.Context) -> list[hpcsim.Array]:
+        particles = self.particles
+        assert particles.ctf is not None
+        voltages = np.array([each.voltage_kV for each in particles.optics])[particles.group]
+        table = ctf_coefficients(particles.ctf, voltages)[np.concatenate(self.rows)]
+        ends = np.cumsum([len(rows) for rows in self.rows[:-1]]).tolist()
+        return context.xp.split(context.xp.asarray(table, np.float32), ends)
+
+    def _open_feed(
+        self,
+        stacks: Stacks,
+        settings: ParticleInput,
+        context: hpcsim.Context,
+        lane_bytes: int,
+        room: float,
+    ) -> hpcsim.Feed:
+        rows, particles = self.rows, self.particles
+        boxes = [particles.optics[particles.group[each[0]]].box for each in rows]
+        shapes = [(len(each), box, box) for each, box in zip(rows, boxes)]
+        room = min(context.allgather(room))
+        lanes = max(1, min(int(room // lane_bytes), 4))
+        spare = max(room - lanes * lane_bytes, 0)
+        return hpcsim.batches(
+            shapes,
+            lambda n, out: stacks.read(rows[n], out),
+            cache_bytes=spare
+            if settings.memory_GB is None
+            else min(1e9 * settings.memory_GB, spare),
+            lanes=lanes,
+            context=context,
+        )
+
+    def spectra(
+        self,
+        n: int,
+        raw: hpcsim.Array,
+        origins_px: npt.ArrayLike,
+        *,
+        mask_radius_px: float | None = None,
+        factors: npt.ArrayLike | None = None,
+        shell: int | None = None,
+    ) -> Spectra:
+        """Of batch `n`, whose images `raw` come from `feed`, with the terms up to `shell`.
+
+        `origins_px` (rows, 2) are taken out, and `factors` (rows,) multiply the images. Both are on
+        the host. Lengths are in pixels of the common grid.
+        """
+        return self._groups[self.particles.group[self.rows[n][0]]].spectra(
+            raw,
+            None if self._coefficients is None else self._coefficients[n],
+            origins_px,
+            1 if factors is None else factors,
+            mask_radius_px,
+            len(self.terms) if shell is None else self.terms.count(shell),
+        )
+
+    def verify(self) -> None:
+        """Collective. Read every image, so that a bad one is refused before the work starts."""
+        self.feed.run(lambda lane, n, raw: None)
+
+    def close(self) -> None:
+        """Collective."""
+        self.feed.close()
+        self._unstage()
+
+
+def require_ctf(particles: Particles) -> None:
+    if particles.ctf is None:
+        raise hpcsim.InputError(
+            f"{particles.path}: the CTF cannot be corrected without the column rlnDefocusU: "
+            "estimate the defocus, or set ctf to false"
+        )
+
+
+def split_into_batches(
+    group: npt.ArrayLike, parts: npt.ArrayLike | None, most_rows: int, shuffle: int | None
+) -> list[Rows]:
+    """Batches of nearly equal size for each pair of group and part. Within one, rows ascend."""
+    labels = np.stack(np.broadcast_arrays(group, 0 if parts is None else parts))
+    random = np.random.default_rng(shuffle)
+    order = np.arange(labels.shape[1]) if shuffle is None else random.permutation(labels.shape[1])
+    order = order[np.lexsort(labels[:, order])]
+    starts = 1 + np.flatnonzero(np.diff(labels[:, order]).any(0))
+    batches = [
+        np.sort(rows)
+        for alike in np.split(order, starts)
+        for rows in np.array_split(alike, -(-len(alike) // most_rows))
+    ]
+    return batches if shuffle is None else [batches[n] for n in random.permutation(len(batches))]
