@@ -1,0 +1,129 @@
+"""Read a user's map or mask, and bring it onto a job's grid or say why it cannot be."""
+
+from pathlib import Path
+from typing import NoReturn
+
+import numpy as np
+import numpy.typing as npt
+
+import hpcsim
+from hpcsim_cryoem.formats.mrc import Map, read_map
+from hpcsim_cryoem.maps.filters import resample
+
+Volume = npt.NDArray[np.float32]
+
+SMALLEST_BOX = 4
+WIDEST_RATIO = 3
+"""Of two fields of view. Beyond it, a pixel size is taken to be wrong."""
+MOST_CUT = 0.02
+"""The share of a molecule or a mask that may lie outside the new box."""
+
+
+def read_cube(path: Path) -> Map:
+    """A map as it is stored."""
+    found = read_map(path)
+    shape = found.values.shape
+    if len(set(shape)) > 1 or shape[0] < SMALLEST_BOX:
+        raise hpcsim.InputError(
+            f"{path}: a map must be a cube of {SMALLEST_BOX} voxels a side or more, and this is "
+            + " × ".join(map(str, shape[::-1]))
+        )
+    if not np.isfinite(found.values).all():
+        z, y, x = np.unravel_index(np.isfinite(found.values).argmin(), shape)
+        raise hpcsim.InputError(f"{path}: the voxel at x, y, z = {x}, {y}, {z} is NaN or infinite")
+    return found
+
+
+def read_density(path: Path) -> Map:
+    """A cube that holds something."""
+    found = read_cube(path)
+    if found.values.min() == found.values.max():
+        raise hpcsim.InputError(f"{path}: the map is empty: every voxel is {found.values.max():g}")
+    return found
+
+
+def pixel_size(path: Path, found: Map, given_A: float | None) -> float:
+    """The user's, or else the header's."""
+    if not (pixel_A := given_A or found.pixel_A):
+        raise hpcsim.InputError(
+            f"{path}: the header has no pixel size: give --angpix (pixel_size_A)"
+        )
+    return pixel_A
+
+
+def load_reference(path: Path, box: int, pixel_A: float) -> Volume:
+    """Resampled, cropped or padded with its solvent's level. The grey scale is kept."""
+    found = read_density(path)
+    if (own_A := _pixel_to_leave(path, found, box, pixel_A, tolerance=1e-4)) is None:
+        return found.values
+    faces = [found.values.take([0, -1], axis) for axis in range(3)]
+    solvent = np.float32(np.median([face.ravel() for face in faces]))
+    density, width_A = found.values - solvent, len(found.values) * own_A
+    if width_A > box * pixel_A:
+        # Blurred, so that noise in the solvent does not count as molecule.
+        coarse = min(len(density), 24)
+        blurred = np.abs(_resampled(density, own_A, coarse, width_A / coarse))
+        if _share_cut(blurred > blurred.max() / 3, width_A / coarse, box * pixel_A) > MOST_CUT:
+            _refuse(path, found, box, pixel_A, "the molecule would be cut")
+    return _resampled(density, own_A, box, pixel_A) + solvent
+
+
+def load_mask(path: Path, box: int, pixel_A: float) -> Volume:
+    """Interpolated linearly, cropped or padded with 0."""
+    found = read_cube(path)
+    low, high = found.values.min(), found.values.max()
+    if low < -1e-3 or high > 1 + 1e-3:
+        raise hpcsim.InputError(
+            f"{path}: a mask must lie between 0 and 1, and this spans {low:.4g} to {high:.4g}: "
+            "the job `mask` makes one from a map"
+        )
+    values = found.values.clip(0, 1)
+    # In the right box, a pixel size a few per cent off is a calibration of the same grid.
+    own_A = _pixel_to_leave(path, found, box, pixel_A, tolerance=0.05)
+    if own_A is not None and values.any():
+        if _share_cut(values, own_A, box * pixel_A) > MOST_CUT:
+            _refuse(path, found, box, pixel_A, "the mask would be cut")
+        values = _resampled(values, own_A, box, pixel_A, linear=True).clip(0, 1)
+    if not values.any():
+        raise hpcsim.InputError(f"{path}: the mask is empty: every voxel is 0")
+    return values
+
+
+def _pixel_to_leave(
+    path: Path, found: Map, box: int, pixel_A: float, tolerance: float
+) -> float | None:
+    """The map's own pixel size, or None if it is on the wanted grid already."""
+    own_box, own_A = len(found.values), found.pixel_A
+    if own_box == box and (not own_A or abs(own_A / pixel_A - 1) <= tolerance):
+        return None
+    if not own_A:
+        _refuse(path, found, box, pixel_A, "it cannot be resampled")
+    ratio = own_box * own_A / (box * pixel_A)
+    mismatch = max(ratio, 1 / ratio)
+    if mismatch > WIDEST_RATIO:
+        _refuse(path, found, box, pixel_A, f"the widths differ {mismatch:.2g}-fold")
+    if own_box == box and own_A == 1 and mismatch > 1.25:
+        _refuse(path, found, box, pixel_A, "programs write 1 Å when they do not know the size")
+    return own_A
+
+
+def _refuse(path: Path, found: Map, box: int, pixel_A: float, reason: str) -> NoReturn:
+    own = f"of {found.pixel_A:g} Å" if found.pixel_A else "with no pixel size"
+    raise hpcsim.InputError(
+        f"{path}: its box is {len(found.values)} voxels {own}, and the job's is {box} of "
+        f"{pixel_A:g} Å: {reason}. If the header is wrong, set its pixel size, for instance with "
+        "relion_image_handler --force_header_angpix"
+    )
+
+
+def _share_cut(amount: npt.NDArray[np.generic], pixel_A: float, width_A: float) -> float:
+    kept = np.abs(np.arange(len(amount)) - len(amount) // 2) * pixel_A <= width_A / 2
+    return float(1 - amount[np.ix_(kept, kept, kept)].sum(dtype=float) / amount.sum(dtype=float))
+
+
+def _resampled(
+    values: Volume, pixel_A: float, box: int, new_pixel_A: float, linear: bool = False
+) -> Volume:
+    context = hpcsim.default_context()
+    moved = resample(context.xp.asarray(values), pixel_A, box, new_pixel_A, linear=linear)
+    return context.to_host(moved)
