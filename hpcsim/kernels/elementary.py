@@ -187,6 +187,23 @@ def real_floor_divide(a: float, b: float) -> float:
     return math.copysign(below + (whole - below > 0.5), a / b)
 
 
+def magnitude(a: float, b: float) -> float:
+    """|a + i b|, without the squares that would overflow or vanish."""
+    a, b = abs(a), abs(b)
+    large, small = (a, b) if a > b else (b, a)
+    ratio = 1.0 if small == large else small / large
+    return large * math.sqrt(1 + ratio * ratio)
+
+
+def complex_quotient(a: float, b: float, c: float, d: float) -> tuple[float, float]:
+    """(a + i b) / (c + i d), by the method of Smith (1962)."""
+    if abs(c) < abs(d):
+        a, b, c, d = b, -a, d, -c
+    ratio = d / c
+    divisor = c + d * ratio
+    return (a + b * ratio) / divisor, (b - a * ratio) / divisor
+
+
 def implementations(kind: str, real: str, approximate: bool) -> dict[str, Callable[..., Any]]:
     """The functions that are inlined on a kind of device. Its own library gives the others."""
     chosen: dict[str, Callable[..., Any]] = {}

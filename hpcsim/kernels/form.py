@@ -6,23 +6,28 @@ Every value is computed once, by a `Node`. Values that depend on the path taken 
     constant    detail: the number                 slot     detail: the number of an argument word
     index       detail: axis; the global index     position where the point lies in storage
     load        detail: Point                      store    (value), detail: Point
-    fetch       (index), detail: Memory            put      (index, value), detail: Memory
-    atomic      (index, value), detail: (Memory, "add" or "min"); gives the value before
+    fetch       (index, valid), detail: Memory; where it is not valid, zero and no access
+    put         (index, *parts), detail: Memory    part     (complex item), detail: 0 or 1
+    atomic      (index, *parts), detail: (Memory, "add" or "min"); gives the value before
+    check       (valid), detail: a fault's number  faulted  whether a check has failed
     reduce      (value), detail: Total             call     (arguments), detail: a name in libm
     read        (variable)                         assign   (variable, value)
     if          (condition), blocks: then, else    loop     (condition), blocks: test, body
 
-The count of `shl` and `shr` is taken modulo 64.
+The count of `shl` and `shr` is taken modulo 64. `below` compares integers as unsigned ones.
 """
 
+import functools
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
-Kind = Literal["bool", "int", "real"]
-"""Integers have 64 bits, and reals the kernel's precision."""
+Kind = Literal["bool", "int", "real", "complex"]
+"""Integers have 64 bits, and reals the kernel's precision. Only an array's item is complex, and
+arithmetic is done on its parts."""
 
 Offset = tuple[int, int, int]
 
@@ -56,7 +61,7 @@ class Node:
 
 Block = list[Node]
 
-EFFECTS = frozenset({"store", "put", "atomic", "reduce"})
+EFFECTS = frozenset({"store", "put", "atomic", "reduce", "check"})
 
 
 @dataclass(frozen=True)
@@ -107,8 +112,8 @@ class Accesses:
 
     written: bool = False
     reach: Reach = frozenset()
-    by_own_index: bool = False
-    """Indexed by a range kernel's own index, which the launch checks in place of the kernel."""
+    by_own_index: frozenset[tuple[int, int]] = frozenset()
+    """(axis, n) where a range kernel's nth index is used. The launch checks these in its place."""
     by_constants_only: bool = False
     """An array that is indexed, but never by a computed value."""
 
@@ -127,6 +132,16 @@ class Program:
     faults: list[str] = field(default_factory=list)
     """Messages for checks that can fail as the kernel runs, which leave their place here plus one
     in the array of the first slot."""
+
+    @functools.cached_property
+    def operations(self) -> Counter[str]:
+        """How many of each the finished program holds."""
+        return Counter(node.op for node in walk(self.body))
+
+    @functools.cached_property
+    def fields(self) -> frozenset[Memory]:
+        accesses = (node for node in walk(self.body) if node.op in ("load", "store"))
+        return frozenset(node.detail.field.memory for node in accesses)
 
 
 def bytes_moved(program: Program) -> int:

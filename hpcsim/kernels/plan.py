@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hpcsim.kernels.form import walk
 from hpcsim.kernels.schedule import Box, Frame, Regions, Schedule, choose_schedule
 from hpcsim.kernels.tiling import SLICES, launch_words, tile
 from hpcsim.kernels.translation import Translation
@@ -43,8 +42,8 @@ class Piece:
         self._whole = self._words(range(SLICES))
         self._threads, self._stride = schedule.threads, SLICES
         if target.kind == "cpu":
-            nodes = walk(translation.program.body)
-            cost = sum(_LOOP_OPERATIONS if node.op == "loop" else 1 for node in nodes)
+            operations = translation.program.operations
+            cost = operations.total() + (_LOOP_OPERATIONS - 1) * operations["loop"]
             work = cost * boxes[0].points
             self._threads = int(self.units == 1 or work < _SHARED_WORK)  # 0 is for all.
             self._stride = min(SLICES, -(-SLICES * _SLICE_WORK // max(1, work)))

@@ -1,6 +1,7 @@
 """How the points of a box are shared among threads. A schedule never changes a stored bit."""
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -9,7 +10,7 @@ import numpy as np
 
 from hpcsim.devices.device import Target
 from hpcsim.errors import InputError
-from hpcsim.kernels.form import Program, walk
+from hpcsim.kernels.form import Program
 
 Triple = tuple[int, int, int]
 
@@ -127,13 +128,12 @@ def _aligned_width(width: int, frame: Frame, boxes: Sequence[Box]) -> int:
 
 
 def _default_schedule(program: Program, target: Target, frame: Frame, box: Box) -> Schedule:
-    nodes = list(walk(program.body))
-    heavy = len(nodes) > _LIGHT_KERNEL
+    heavy = program.operations.total() > _LIGHT_KERNEL
     if target.kind == "cpu":
         lanes = target.vector_bytes // np.dtype(program.real).itemsize
         return Schedule(width=lanes, prefetch=2 * heavy)
-    wide = max(frame.storage, *(high - low for low, high in zip(frame.low, frame.high))) >= 2**30
-    fields = {node.detail.field.memory for node in nodes if node.op in ("load", "store")}
+    wide = max(frame.storage, box.points, *map(operator.sub, frame.high, frame.low)) >= 2**30
+    fields = program.fields
     planes, rows, length = box.shape
     # A small box needs every thread that it can get.
     large = box.points >= 2**21

@@ -20,11 +20,13 @@ DTYPES = (
     "uint16",
     "uint32",
 )
+_PARTS = {"complex64": "float32", "complex128": "float64"}
+ARRAY_DTYPES = (*DTYPES, *_PARTS)
 
 
 @dataclass(frozen=True)
 class ScalarType:
-    """Its value."""
+    """Its value, or the two parts of a complex one."""
 
     kind: Kind
 
@@ -100,14 +102,20 @@ Type = (
 class Signature:
     """`over` is a stencil's number of dimensions, or what a range kernel runs over."""
 
-    over: int | Literal["count", "subset"]
+    over: int | Literal["count", "pair", "subset"]
     arguments: tuple[Type, ...]
     real: str
     trusted: bool = False
     """Its indices are not checked. For the framework's own kernels, over its own tables."""
 
 
+def part_dtype(dtype: str) -> str:
+    return _PARTS.get(dtype, dtype)
+
+
 def kind_of(dtype: str) -> Kind:
+    if dtype in _PARTS:
+        return "complex"
     return "real" if dtype.startswith("float") else "bool" if dtype == "bool" else "int"
 
 

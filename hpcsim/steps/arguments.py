@@ -16,8 +16,9 @@ _SCALARS = {
     bool: types.ScalarType("bool"),
     int: types.ScalarType("int"),
     float: types.ScalarType("real"),
+    complex: types.ScalarType("complex"),
 }
-_DTYPE_NAMES = {np.dtype(name): name for name in types.DTYPES}  # `dtype.name` is slow.
+_DTYPE_NAMES = {np.dtype(name): name for name in types.ARRAY_DTYPES}  # `dtype.name` is slow.
 _COUNTER, _SUBSET = types.CounterType(), types.SubsetType()
 
 
@@ -65,9 +66,11 @@ def _type_of(value: Any, name: str, context: Context) -> types.Type:
             "fields, arrays, counters, reductions and subsets"
         )
     if value.dtype not in _DTYPE_NAMES:
-        raise KernelError(f"{name} is {value.dtype}, not one of {', '.join(types.DTYPES)}")
+        raise KernelError(f"{name} is {value.dtype}, not one of {', '.join(types.ARRAY_DTYPES)}")
     if not (value.flags.c_contiguous and value.ndim):
         raise KernelError(f"{name} must be contiguous and have an axis: use xp.ascontiguousarray")
+    if value.dtype.kind == "c" and value.size and context.device.address(value) % value.itemsize:
+        raise KernelError(f"{name} does not start at a multiple of its item's size: pass a copy")
     return types.ArrayType(_DTYPE_NAMES[value.dtype], value.ndim)
 
 
@@ -81,7 +84,7 @@ def _numbers(value: Any, name: str) -> types.Type:
 
 def precision(of: Sequence[types.Type], context: Context) -> str:
     """The widest among the real fields and arrays, or else the context's."""
-    dtypes = {getattr(each, "dtype", None) for each in of}
+    dtypes = {types.part_dtype(getattr(each, "dtype", "")) for each in of}
     if "float64" in dtypes:
         return "float64"
     return "float32" if "float32" in dtypes else PRECISIONS[context.precision]
@@ -92,7 +95,7 @@ def words_of(value: Any, context: Context) -> Sequence[Any]:
     if isinstance(value, Field):
         return value.storage.address, *value.words, *(value.alarm.words() if value.alarm else ())
     if type(value) in _SCALARS:
-        return (value,)
+        return (value.real, value.imag) if type(value) is complex else (value,)
     if isinstance(value, tuple):
         return [word for item in value for word in words_of(item, context)]
     if isinstance(value, Counter | Subset):

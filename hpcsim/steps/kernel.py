@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, overload
@@ -22,6 +23,9 @@ from hpcsim.parallel.recording import is_recording, issue
 from hpcsim.steps.arguments import plain
 from hpcsim.steps.launch import Launch
 from hpcsim.steps.values import Counter, Reduction, Subset
+
+# A GPU's launch holds fewer than 2**31 blocks.
+_MOST_INDICES = 2**37
 
 
 class Kernel:
@@ -100,8 +104,14 @@ class Kernel:
                 raise self.error("a stencil takes one or more fields, all on the same grid")
             return Launch(self, grid, True, arguments, grid.context)
         over = arguments[0]
-        if not (isinstance(over, IndexLayout | Subset) or (type(over) is int and over >= 0)):
-            raise self.error("its first argument must be a count, a Subset or an IndexLayout")
+        counts = over if isinstance(over, tuple) and len(over) == 2 else (over,)
+        counted = all(type(count) is int and count >= 0 for count in counts)
+        if not (counted or isinstance(over, IndexLayout | Subset)):
+            raise self.error(
+                "its first argument must be a count, a pair of counts, a Subset or an IndexLayout"
+            )
+        if counted and math.prod(counts) > _MOST_INDICES:
+            raise self.error(f"it cannot run over {over}: a launch takes at most 2**37 indices")
         placed = (
             a for a in arguments if isinstance(a, Layout | Field | Subset | Reduction | Counter)
         )
@@ -130,7 +140,10 @@ def range_kernel(function: Callable[..., None], /, *, approximate: bool = ...) -
 @overload
 def range_kernel(*, approximate: bool = ...) -> Decorator: ...
 def range_kernel(function: Any = None, /, *, approximate: bool = False) -> Kernel | Decorator:
-    """A kernel for one index, its first parameter. A call gives there what the index runs over."""
+    """A kernel for one index, its first parameter. A call gives there what the index runs over.
+
+    Over a pair of counts, the index is a pair too: (row, column).
+    """
     make = functools.partial(Kernel, stencil=False, approximate=approximate)
     return make if function is None else make(function)
 

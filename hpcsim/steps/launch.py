@@ -1,6 +1,7 @@
 """One call of a kernel: its checks, the exchange hidden behind its interior, and its reductions."""
 
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -42,10 +43,10 @@ class Launchable(Protocol):
 
 @dataclass
 class Launch:
-    """`over` is a stencil's grid, or a range kernel's layout, count or subset."""
+    """`over` is a stencil's grid, or a range kernel's layout, count, pair or subset."""
 
     kernel: Launchable
-    over: Layout | int | Subset
+    over: Layout | int | tuple[int, int] | Subset
     stencil: bool
     values: tuple[Any, ...]
     context: Context
@@ -57,7 +58,7 @@ class Launch:
         """Numbers count by value, arrays by the memory that they view, and the rest as objects."""
         return [
             repr(words_of(each, self.context))
-            if isinstance(each, int | float | tuple | self.context.xp.ndarray)
+            if isinstance(each, int | float | complex | tuple | self.context.xp.ndarray)
             else id(each)
             for each in (self.kernel, self.over, *self.values)
         ]
@@ -68,7 +69,9 @@ class Launch:
         except KernelError as error:
             raise self.kernel.error(str(error)) from None
         over: Any = "subset" if isinstance(self.over, Subset) else "count"
-        if self.stencil and isinstance(self.over, Layout):
+        if isinstance(self.over, tuple):
+            over = "pair"
+        elif self.stencil and isinstance(self.over, Layout):
             over = len(self.over.shape)
         return Signature(over, arguments, precision(arguments, self.context))
 
@@ -91,7 +94,7 @@ class Launch:
         for number, access in accesses.items():
             value, name = self.values[number], self.kernel.parameters[number]
             if access.by_own_index:
-                self._check_length(value, name)
+                self._check_lengths(value, name, access.by_own_index)
             if access.by_constants_only and self.stencil:
                 self._check_not_a_field(value, name)
             if isinstance(value, Field):
@@ -133,18 +136,31 @@ class Launch:
                         "would depend on the order of the indices: pass a copy"
                     )
 
-    def _check_length(self, value: Any, name: str) -> None:
-        count = self.over.box.stop[2] if isinstance(self.over, Layout) else self.over
+    def _counts(self) -> tuple[int, ...]:
+        """Of a range kernel's indices."""
+        over = self.over
+        if isinstance(over, Layout):
+            return (over.box.stop[2],)
+        if isinstance(over, Subset):
+            return (over.capacity,)
+        return (over,) if isinstance(over, int) else over if all(over) else (0, 0)
+
+    def _check_lengths(self, value: Any, name: str, axes: Iterable[tuple[int, int]]) -> None:
         if isinstance(value, Field):
             if value.layout is not self.over:
                 raise self.kernel.error(
                     f"the field {name} is indexed by the kernel's index, so the kernel must run "
                     "over that field's index layout or over a subset. For a grid, write a stencil"
                 )
-        elif value.shape[0] < count:
-            raise self.kernel.error(
-                f"it runs over {count} indices, but {name} has {value.shape[0]}"
-            )
+            return
+        counts = self._counts()
+        for axis, number in axes:
+            if value.shape[axis] < counts[number]:
+                noun = ("rows", "columns")[number] if len(counts) == 2 else "indices"
+                raise self.kernel.error(
+                    f"it runs over {counts[number]} {noun}, but {name} has {value.shape[axis]}"
+                    + f" along axis {axis}" * (value.ndim > 1)
+                )
 
     def plan(self, overlapped: bool) -> tuple[Plan, list["Launch"]]:
         """The compiled boxes, and the launches that fold their partial results."""
@@ -159,14 +175,14 @@ class Launch:
 
     def _find_plan(self, overlapped: bool) -> Plan:
         over, schedule = self.over, self._schedule
-        size = over.capacity if isinstance(over, Subset) else over
+        size = over if isinstance(over, Layout) else (1, *self._counts())[-2:]
         cache: dict[Any, Any] = over.plans if isinstance(over, Layout) else self.kernel.plans
-        key = (self.translation, schedule, overlapped, size if isinstance(size, int) else None)
+        key = (self.translation, schedule, overlapped, size if isinstance(size, tuple) else None)
         if key not in cache:
             if len(cache) >= _MOST_PLANS:
                 del cache[next(iter(cache))]
-            if isinstance(size, int):
-                cache[key] = Plan.of_rows(self.translation, 1, size, schedule)
+            if isinstance(size, tuple):
+                cache[key] = Plan.of_rows(self.translation, size[0], size[1], schedule)
             else:
                 reads = self.ghost_reads if overlapped else ()
                 boxes = regions(size, self.translation.program, reads)

@@ -66,7 +66,7 @@ REFUSED = [
     ("a[i] = ~(i > 0)", "write `not`"),
     ("a[i] = i @ i", "MatMult"),
     ("a[i] = i in TABLE", "operator In"),
-    ("a[i] = 1j", "not part of"),
+    ("a[i] = 1j", "complex number cannot"),
     ("a[i] = 'one'", "not part of"),
     ("x = {i}", "not part of"),
     ("x, *y = TABLE", "not part of"),
@@ -156,7 +156,7 @@ def test_a_helper_whose_file_was_edited_after_import_is_refused(refusal, edited)
     ("arguments", "words"),
     [
         ((2, [0, 0], 1), "out is a list"),
-        ((2, np.zeros(2, "complex64"), 1), "out is complex64"),
+        ((2, np.zeros(2, "float16"), 1), "out is float16"),
         ((2, np.zeros(4)[::2], 1), "must be contiguous"),
         ((2, np.frombuffer(bytes(16)), 1), "read-only"),
         ((2, np.zeros(2), 2**70), "too large"),

@@ -6,11 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from hpcsim.kernels.form import Block, Memory, Node, Point, Program, walk
+from hpcsim.kernels.signature import kind_of
 
 C_TYPES = {
     "float32": "float", "float64": "double", "bool": "bool",
     "int8": "signed char", "int16": "short", "int32": "int", "int64": "long long",
     "uint8": "unsigned char", "uint16": "unsigned short", "uint32": "unsigned",
+    "complex64": "float2", "complex128": "double2",
 }  # fmt: skip
 
 _KINDS = {"bool": "bool", "int": "long long", "real": "real"}
@@ -22,7 +24,8 @@ _FORMS = {
     "shl": "(bits){} << ({} & 63)", "shr": "{} >> ({} & 63)", "quotient": "{} / {}",
     "select": "{} ? {} : {}", "cast": "{}", "read": "{}", "abs": "abs({})",
     "fma": "fma({}, {}, {})", "sqrt": "sqrt({})", "rint": "rint({})", "floor": "floor({})",
-    "copysign": "copysign({}, {})",
+    "copysign": "copysign({}, {})", "below": "(bits){} < (bits){}",
+    "faulted": "fault || *(long long*)a.word0",
 }  # fmt: skip
 
 # Signed overflow is undefined in C++. Kernels wrap, as NumPy does.
@@ -68,6 +71,17 @@ __device__ __forceinline__ double scale(double x, double n) {
 __device__ inline long long atomicAdd(long long* at, long long x) {
     return atomicAdd((bits*)at, (bits)x);
 }
+template <class Pair> __device__ inline Pair add_parts(Pair* at, Pair z) {
+    return {atomicAdd(&at->x, z.x), atomicAdd(&at->y, z.y)};
+}
+__device__ inline double2 add_complex(double2* at, double2 z) { return add_parts(at, z); }
+__device__ inline float2 add_complex(float2* at, float2 z) {
+#if __CUDA_ARCH__ >= 900
+    return atomicAdd(at, z);
+#else
+    return add_parts(at, z);
+#endif
+}
 __device__ inline double combine_sum(double a, double b) { return a + b; }
 __device__ inline double combine_max(double a, double b) { return b > a || b != b ? b : a; }
 __device__ inline double combine_min(double a, double b) { return b < a || b != b ? b : a; }
@@ -100,7 +114,11 @@ class PointWriter:
         body = self.program.body
         variables = dict.fromkeys(node.args[0] for node in walk(body) if node.op == "assign")
         declarations = [f"{_KINDS[str(each.kind)]} {self._name(each)} = 0;" for each in variables]
-        return declarations + self._block(body)
+        if not self.program.faults:
+            return declarations + self._block(body)
+        # A store at each check would keep the loads on its two sides from being issued together.
+        report = "if (fault) *(long long*)a.word0 = fault;"
+        return ["int fault = 0;", *declarations, *self._block(body), report]
 
     def _name(self, node: Node) -> str:
         if node.op != "constant":
@@ -137,11 +155,14 @@ class PointWriter:
             case "store":
                 return [self.store(node.detail, args[0])]
             case "put":
-                return [f"{array(node.detail)}[{args[0]}] = {args[1]};"]
+                return [f"{array(node.detail)}[{args[0]}] = {_item(node.detail, args[1:])};"]
+            case "check":
+                return [f"fault = {args[0]} ? fault : {node.detail};"]
             case "reduce":
                 total = f"total{node.detail.slot}"
                 return [f"{total} = combine_{node.detail.operation}({total}, {args[0]});"]
-        return [f"const {_KINDS[str(node.kind)]} {self._name(node)} = {self._value(node, args)};"]
+        c_type = _KINDS.get(str(node.kind), "auto")
+        return [f"const {c_type} {self._name(node)} = {self._value(node, args)};"]
 
     def _value(self, node: Node, args: list[str]) -> str:
         match node.op:
@@ -152,16 +173,29 @@ class PointWriter:
             case "load":
                 return self.load(node.detail)
             case "fetch":
-                return f"{array(node.detail)}[{args[0]}]"
+                item = f"{array(node.detail)}[{args[0]}]"
+                return (
+                    item if args[1] == "true" else f"{args[1]} ? {item} : {_item(node.detail, [])}"
+                )
+            case "part":
+                return f"{args[0]}.{'xy'[node.detail]}"
             case "atomic":
                 memory, operation = node.detail
-                value = f"({C_TYPES[memory.dtype]}){args[1]}"
-                return f"atomic{operation.title()}({array(memory)} + {args[0]}, {value})"
+                name = "add_complex" if node.kind == "complex" else f"atomic{operation.title()}"
+                return f"{name}({array(memory)} + {args[0]}, {_item(memory, args[1:])})"
             case "call":
                 default = f"{node.detail}({', '.join(['{}'] * len(args))})"
                 return self.quick.get(node.detail, default).format(*args)
         special = _WRAPPING if node.kind == "int" else self.quick
         return (special.get(node.op) or _FORMS[node.op]).format(*args)
+
+
+def _item(memory: Memory, parts: list[str]) -> str:
+    """As the array holds it. Without parts, zero."""
+    c_type = C_TYPES[memory.dtype]
+    if kind_of(memory.dtype) == "complex":
+        return f"make_{c_type}({', '.join(parts or '00')})"
+    return f"({c_type}){parts[0] if parts else 0}"
 
 
 def array(memory: Memory) -> str:

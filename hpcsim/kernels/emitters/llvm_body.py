@@ -4,14 +4,17 @@ Every value is a vector. A branch runs each side under a mask, and skips a side 
 A mask of None means that all lanes are active.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
 import numpy as np
 
 from hpcsim.kernels.emitters.lanes import Lanes
+from hpcsim.kernels.emitters.llvm_arrays import Items
 from hpcsim.kernels.emitters.llvm_text import Text, Value, integer
 from hpcsim.kernels.form import Block, Memory, Node, Point, Total
+from hpcsim.kernels.signature import kind_of
 
 _REAL_OPS = {
     "add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv",
@@ -21,7 +24,7 @@ _REAL_OPS = {
 _INTEGER_OPS = {
     "add": "add", "sub": "sub", "mul": "mul", "and": "and", "or": "or", "xor": "xor",
     "lt": "icmp slt", "le": "icmp sle", "gt": "icmp sgt", "ge": "icmp sge",
-    "eq": "icmp eq", "ne": "icmp ne",
+    "eq": "icmp eq", "ne": "icmp ne", "below": "icmp ult",
 }  # fmt: skip
 _CASTS: dict[tuple[str | None, str | None], str] = {
     ("bool", "int"): "zext",
@@ -66,11 +69,12 @@ class VectorWriter:
                 self.values[node] = value
 
     def _value(self, node: Node) -> Value:
+        if node in self.values:
+            return self.values[node]
         element = self.text.elements[str(node.kind)]
         if node.op == "constant":
             return self.text.constant(element, node.detail)
-        if node.op == "variable" and node not in self.values:
-            self.values[node] = self.text.cell(self.text.vector(element))
+        self.values[node] = self.text.cell(self.text.vector(element))  # A variable.
         return self.values[node]
 
     def _node(self, node: Node, mask: Value | None) -> Value | None:
@@ -88,9 +92,16 @@ class VectorWriter:
             case "store":
                 around.store(node.detail, args[0], mask)
             case "put":
-                text.store(
-                    self._address(node.detail, node.args[0]), node.detail.dtype, args[1], mask
-                )
+                self._items(node.detail).store(self._index(node.args[0]), args[1:], mask)
+            case "check":
+                with self._where(node.args[0], text.binary("xor", args[0], 1), mask):
+                    text.do(f"store {integer(node.detail)}, {around.words[0]}")
+            case "faulted":
+                return text.binary("icmp ne", text.load_one(around.words[0], "int64"), 0)
+            case "part":
+                lanes = range(node.detail, 2 * text.width, 2)
+                dtype = "float32" if args[0].element == "float" else "float64"
+                return text.widen(text.shuffle(args, lanes), dtype)
             case "reduce":
                 widen = "fpext" if node.args[0].kind == "real" else "sitofp"
                 cell, value = around.totals[node.detail], text.convert(widen, args[0], "double")
@@ -104,10 +115,11 @@ class VectorWriter:
             case "load":
                 return around.load(node.detail)
             case "fetch":
-                return self._fetch(node.detail, node.args[0], mask)
+                return self._widened(self._fetch(node, mask), node.detail)
             case "atomic":
                 memory, operation = node.detail
-                return self._atomic(memory, operation, args[0], args[1], mask)
+                before = self._items(memory).update(operation, args[0], args[1:], mask)
+                return self._widened(before, memory)
             case "call":
                 name = node.detail + "f" * (self.real == "float")
                 if node not in self.lanes.varying:
@@ -121,16 +133,21 @@ class VectorWriter:
         return None
 
     def _side(self, node: Node, block: Block, taken: Value, mask: Value | None) -> None:
+        if block:
+            with self._where(node.args[0], taken, mask) as active:
+                self.block(block, active)
+
+    @contextmanager
+    def _where(self, condition: Node, taken: Value, mask: Value | None) -> Iterator[Value | None]:
+        """Entered if any active lane has `taken`. Gives those that do."""
         text = self.text
-        if not block:
-            return
-        if node.args[0] in self.lanes.varying:
+        if condition in self.lanes.varying:
             mask = text.binary("and", mask, taken) if mask else taken
             entered = text.any(mask)
         else:
             entered = text.lane(taken)
         with text.when(entered):
-            self.block(block, mask)
+            yield mask
 
     def _loop(self, node: Node, mask: Value | None) -> None:
         text = self.text
@@ -148,30 +165,30 @@ class VectorWriter:
         with text.loop(test):
             self.block(node.blocks[1], text.get(active) if diverges else mask)
 
-    def _address(self, memory: Memory, index: Node) -> Value:
-        """One address if the lanes' items are consecutive, else one for each lane."""
+    def _items(self, memory: Memory) -> Items:
+        return Items(self.text, self.around.words[memory.slot], memory.dtype)
+
+    def _index(self, index: Node) -> Value:
+        """The first if the lanes' items are consecutive, else one for each lane."""
         where = self._value(index)
-        where = self.text.lane(where) if index in self.lanes.counting else where
-        return self.text.address(self.around.words[memory.slot], memory.dtype, where)
+        return self.text.lane(where) if index in self.lanes.counting else where
 
-    def _fetch(self, memory: Memory, index: Node, mask: Value | None) -> Value:
-        text, address = self.text, self._address(memory, index)
-        if index in self.lanes.varying:
-            return text.widen(text.load(address, memory.dtype, mask), memory.dtype)
-        return text.widen(text.load_one(text.lane(address), memory.dtype), memory.dtype)
+    def _widened(self, items: Value, memory: Memory) -> Value:
+        return items if kind_of(memory.dtype) == "complex" else self.text.widen(items, memory.dtype)
 
-    def _atomic(
-        self, memory: Memory, op: str, index: Value, value: Value, mask: Value | None
-    ) -> Value:
-        text = self.text
-        value = text.narrow(value, memory.dtype)
-        op = "fadd" if memory.dtype.startswith("float") else op
-
-        def one(index: Value, value: Value) -> Value:
-            address = text.address(self.around.words[memory.slot], memory.dtype, index)
-            return text.let(value.type, f"atomicrmw {op} {address}, {value} monotonic")
-
-        return text.widen(self._by_lane(value.element, mask, one, [index, value]), memory.dtype)
+    def _fetch(self, node: Node, mask: Value | None) -> Value:
+        text, items, (index, valid) = self.text, self._items(node.detail), node.args
+        where, allowed = self._index(index), self._value(valid)
+        if valid in self.lanes.varying:
+            return items.load(where, text.binary("and", mask, allowed) if mask else allowed)
+        result = text.cell(items.type)
+        text.set(result, Value(items.type, "zeroinitializer"))
+        with text.when(text.lane(allowed)):
+            varies = index in self.lanes.varying
+            text.set(
+                result, items.load(where, mask) if varies else items.load_one(text.lane(where))
+            )
+        return text.get(result)
 
     def _by_lane(
         self, element: str, mask: Value | None, scalar: Callable[..., Value], args: list[Value]

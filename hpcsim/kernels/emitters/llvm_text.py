@@ -1,7 +1,7 @@
 """Write the text of one LLVM function that works on vectors of a fixed width."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -36,6 +36,10 @@ def integer(number: int, type_: str = "i64") -> Value:
 def _mangled(type_: str) -> str:
     *width, element = type_.strip("<>").split(" x ")
     return "".join(f"v{each}" for each in width) + _MANGLED.get(element, element)
+
+
+def _all_lanes(type_: str) -> Value:
+    return Value(f"{type_.split()[0]} x i1>", "splat (i1 1)")
 
 
 class Text:
@@ -102,6 +106,15 @@ class Text:
         every = f"{self.vector('i32')} zeroinitializer"
         return self.let(type_, f"shufflevector {first}, {type_} poison, {every}")
 
+    def shuffle(self, vectors: Sequence[Value], order: Sequence[int]) -> Value:
+        """The lanes of one vector, or of two in a row, in this order."""
+        lanes = f"<{len(order)} x i32> <{', '.join(f'i32 {lane}' for lane in order)}>"
+        type_ = f"<{len(order)} x {vectors[0].element}>"
+        return self.let(type_, f"shufflevector {vectors[0]}, {vectors[-1]}, {lanes}")
+
+    def bitcast(self, value: Value, type_: str) -> Value:
+        return value if value.type == type_ else self.let(type_, f"bitcast {value} to {type_}")
+
     def counting(self, first: Value) -> Value:
         steps = ", ".join(f"{first.type} {lane}" for lane in range(self.width))
         return self.binary("add", self.splat(first), Value(self.vector(first.type), f"<{steps}>"))
@@ -110,9 +123,7 @@ class Text:
         return self.let(vector.element, f"extractelement {vector}, {lane or integer(0)}")
 
     def any(self, mask: Value) -> Value:
-        return self.binary(
-            "icmp ne", self.let(f"i{self.width}", f"bitcast {mask} to i{self.width}"), 0
-        )
+        return self.binary("icmp ne", self.bitcast(mask, f"i{self.width}"), 0)
 
     def cell(self, type_: str) -> Value:
         """A mutable variable, typed as what it holds. LLVM keeps it in a register."""
@@ -160,21 +171,28 @@ class Text:
             yield (now := self.get(counter))
             self.set(counter, self.binary("add", now, step))
 
+    @contextmanager
+    def active_lanes(self, mask: Value | None) -> Iterator[Value]:
+        """A loop over their numbers, in order."""
+        left = self.cell("i64")
+        bits = self.bitcast(mask or self.constant("i1", 1), f"i{self.width}")
+        self.set(left, self.convert("zext", bits, "i64"))
+        with self.loop(lambda: self.binary("icmp ne", self.get(left), 0)):
+            now = self.get(left)
+            yield self.intrinsic("cttz", now, integer(1, "i1"))
+            self.set(left, self.binary("and", now, self.binary("sub", now, 1)))
+
     def address(self, base: Value, dtype: str, index: Value) -> Value:
         type_ = index.type.replace("i64", "ptr")
         return self.let(type_, f"getelementptr {stored_type(dtype)}, {base}, {index}")
 
-    def load(self, address: Value, dtype: str, mask: Value | None) -> Value:
+    def load(self, address: Value, dtype: str, mask: Value | None, length: int = 0) -> Value:
         """Consecutive items from one address, or one item from each of a vector of them."""
-        type_, align = self.vector(stored_type(dtype)), np.dtype(dtype).itemsize
+        type_, align = f"<{length or self.width} x {stored_type(dtype)}>", np.dtype(dtype).itemsize
         if address.type == "ptr" and not mask:
             return self.let(type_, f"load {type_}, {address}, align {align}")
         name = f"llvm.masked.{'load' if address.type == 'ptr' else 'gather'}"
-        args = (
-            integer(align, "i32"),
-            mask or self.constant("i1", 1),
-            Value(type_, "zeroinitializer"),
-        )
+        args = integer(align, "i32"), mask or _all_lanes(type_), Value(type_, "zeroinitializer")
         return self.call(
             type_, f"{name}.{_mangled(type_)}.{_mangled(address.type)}", address, *args
         )
@@ -189,7 +207,7 @@ class Text:
             self.do(f"store {value}, {address}, align {align}")
             return
         name = f"llvm.masked.{'store' if address.type == 'ptr' else 'scatter'}"
-        args = value, address, integer(align, "i32"), mask or self.constant("i1", 1)
+        args = value, address, integer(align, "i32"), mask or _all_lanes(value.type)
         self.call("void", f"{name}.{_mangled(value.type)}.{_mangled(address.type)}", *args)
 
     def widen(self, value: Value, dtype: str) -> Value:

@@ -1,7 +1,7 @@
 """Append typed nodes to a program: promotion, folding of constants, and reuse of equal values.
 
 While a kernel is read, a value that is known at compile time is the Python object itself, and
-any other number is a `Node`.
+any other number is a `Node`. A complex number is a pair of those.
 """
 
 import math
@@ -9,6 +9,7 @@ import operator
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -41,11 +42,30 @@ _FOLD: dict[str, Callable[..., Any]] = {
 _REAL = frozenset({"div", "fma", "sqrt", "rint", "floor", "scale", "exponent", "copysign"})
 
 
+@dataclass(frozen=True)
+class Complex:
+    real: Number
+    imag: Number
+
+    @property
+    def parts(self) -> tuple[Number, Number]:
+        return self.real, self.imag
+
+
+def as_complex(value: Any) -> Complex:
+    if isinstance(value, Complex):
+        return value
+    kind(value)
+    return Complex(value, 0.0)
+
+
 def kind(value: Any) -> Kind:
     if isinstance(value, Node) and value.kind:
         return value.kind
     if isinstance(value, bool | int | float):
         return "bool" if isinstance(value, bool) else "int" if isinstance(value, int) else "real"
+    if isinstance(value, Complex):
+        raise Refusal("a complex number cannot be used here: take its .real, .imag or abs()")
     raise Refusal(f"a number is needed here, not {describe(value)}")
 
 
@@ -60,6 +80,8 @@ def widest(*values: Any) -> Kind:
 def describe(value: Any) -> str:
     if is_number(value):
         return "a number"
+    if isinstance(value, Complex):
+        return "a complex number"
     if isinstance(value, tuple):
         return f"a tuple of {len(value)}"
     if value is None:
@@ -138,6 +160,8 @@ class Builder:
     def truth(self, value: Any) -> Node | bool:
         if isinstance(value, Node):
             return self.cast(value, "bool")
+        if isinstance(value, Complex):
+            return self.truth(self.apply("or", *map(self.truth, value.parts)))
         if hasattr(value, "description"):
             raise Refusal(f"{describe(value)} is neither true nor false: index it")
         return bool(value)

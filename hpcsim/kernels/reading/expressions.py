@@ -1,16 +1,18 @@
 """Read the expressions of the kernel language."""
 
 import ast
+import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from types import FunctionType, MethodType
+from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from hpcsim.kernels.form import Node
-from hpcsim.kernels.reading.builder import describe, is_number, kind
+from hpcsim.kernels.reading.builder import Complex, as_complex, describe, is_number, kind
 from hpcsim.kernels.reading.functions import Functions, items
 from hpcsim.kernels.reading.parameters import (
     ArrayParameter,
@@ -24,6 +26,12 @@ from hpcsim.kernels.reading.scope import Scope, flaw
 from hpcsim.kernels.reading.source import Assumption, NeedsConstant, Refusal, outer_name
 
 
+@dataclass(frozen=True)
+class _Method:
+    call: Callable[..., Any]
+    description = "a method"
+
+
 def outside_language(tree: ast.AST) -> Refusal:
     text = ast.unparse(tree).splitlines()[0]
     return Refusal(f"`{text}` is not part of the kernel language")
@@ -32,7 +40,9 @@ def outside_language(tree: ast.AST) -> Refusal:
 def _constant(value: Any, name: str) -> Any:
     """A Python object from outside the kernel, as a compile-time value."""
     if isinstance(value, np.generic):
-        return value.item()
+        value = value.item()
+    if isinstance(value, complex):
+        return Complex(value.real, value.imag)
     if isinstance(value, tuple):
         converted = [_constant(item, name) for item in value]
         return type(value)(*converted) if hasattr(value, "_fields") else tuple(converted)
@@ -63,6 +73,8 @@ class ExpressionReader(ABC):
         match tree:
             case ast.Constant(value=bool() | int() | float() | None):
                 return tree.value
+            case ast.Constant(value=complex() as number):
+                return Complex(number.real, number.imag)
             case ast.Name(id=name):
                 return self._name(name)
             case ast.Tuple(parts) | ast.List(parts):
@@ -80,9 +92,9 @@ class ExpressionReader(ABC):
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 return build.apply("xor", build.truth(self.value(operand)), True)
             case ast.UnaryOp(op=ast.USub(), operand=operand):
-                return build.apply("neg", self.value(operand))
+                return self.functions.negate(self.value(operand))
             case ast.UnaryOp(op=ast.UAdd(), operand=operand):
-                return build.apply("add", self.value(operand), 0)
+                return self.functions.operate(ast.Add(), self.value(operand), 0)
             case ast.UnaryOp(op=ast.Invert(), operand=operand):
                 if kind(value := self.value(operand)) == "bool":
                     raise Refusal("~ of a truth value is -1 or -2 in Python: write `not`")
@@ -147,8 +159,13 @@ class ExpressionReader(ABC):
             case ReductionParameter(), "value":
                 return owner.value()
             case (ReductionParameter(), "add") | (SubsetParameter(), "append"):
-                return getattr(owner, name)
-        if isinstance(owner, Parameter) or is_number(owner) or not hasattr(owner, name):
+                return _Method(getattr(owner, name))
+        numeric = is_number(owner) or isinstance(owner, Complex)
+        if numeric and name in ("real", "imag"):
+            return getattr(as_complex(owner), name)
+        if numeric and name == "conjugate":
+            return _Method(functools.partial(self.functions.complex.conjugate, owner))
+        if isinstance(owner, Parameter) or numeric or not hasattr(owner, name):
             raise Refusal(f"{describe(owner)} has no attribute {name} in a kernel")
         return self.assume(getattr, owner, name)
 
@@ -198,8 +215,8 @@ class ExpressionReader(ABC):
     def _call(self, tree: ast.Call) -> Any:
         function = self.value(tree.func)
         built_in = self.functions.table.get(function) if isinstance(function, Hashable) else None
-        if isinstance(function, MethodType) and isinstance(function.__self__, Parameter):
-            built_in = function
+        if isinstance(function, _Method):
+            built_in = function.call
         if not (built_in or isinstance(function, FunctionType)):
             raise Refusal(
                 f"{ast.unparse(tree.func)} cannot be called in a kernel, which calls `math`, "

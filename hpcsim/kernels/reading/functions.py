@@ -13,7 +13,8 @@ import numpy as np
 from hpcsim.kernels import elementary, intrinsics, numpy_like
 from hpcsim.kernels.form import Node
 from hpcsim.kernels.reading.algebra import ApproximateBuilder
-from hpcsim.kernels.reading.builder import Number, describe, kind, widest
+from hpcsim.kernels.reading.builder import Complex, Number, describe, kind, widest
+from hpcsim.kernels.reading.complex_numbers import ComplexFunctions
 from hpcsim.kernels.reading.parameters import ArrayParameter, Launch
 from hpcsim.kernels.reading.source import NeedsConstant, Refusal
 from hpcsim.kernels.signature import padded_axes
@@ -81,6 +82,7 @@ class Functions:
             device, build.program.real, build.program.approximate
         )
         apply = build.apply
+        self.complex = ComplexFunctions(self)
 
         def direct(op: str) -> Callable[..., Any]:
             return functools.partial(apply, op)
@@ -105,7 +107,6 @@ class Functions:
                 )
                 for name in ("maximum", "minimum", "clip", "sign", "where", "floor", "ceil")
             },
-            np.abs: lambda x: apply("abs", x),
             intrinsics.library: lambda function, x: build.pure(
                 "call", "real", x, detail=function.__name__
             ),
@@ -116,11 +117,10 @@ class Functions:
             int: lambda x: self.convert(x, "int"),
             float: lambda x: self.convert(x, "real"),
             bool: build.truth,
-            abs: lambda x: apply("abs", x),
-            pow: self.power,
+            pow: functools.partial(self.operate, ast.Pow()),
             min: functools.partial(self.extreme, "lt"),
             max: functools.partial(self.extreme, "gt"),
-            sum: lambda values, start=0: functools.reduce(direct("add"), items(values), start),
+            sum: self.sum,
             len: lambda x: x.shape[0] if isinstance(x, ArrayParameter) else len(items(x)),
             range: self.range,
             tuple: items,
@@ -133,6 +133,7 @@ class Functions:
                 getattr(intrinsics, name): direct(name)
                 for name in ("rint", "floor", "scale", "exponent", "fma", "quotient")
             },
+            **self.complex.table,
         }
 
     def operate(self, op: ast.AST, left: Any, right: Any) -> Any:
@@ -147,6 +148,8 @@ class Functions:
             for pair in zip(left, right):
                 equal = self.build.apply("and", equal, self.operate(ast.Eq(), *pair))
             return self.build.apply("xor", equal, isinstance(op, ast.NotEq))
+        if isinstance(left, Complex) or isinstance(right, Complex):
+            return self.complex.operate(op, left, right)
         if isinstance(op, ast.LShift | ast.RShift):
             return self.shift("shl" if isinstance(op, ast.LShift) else "shr", left, right)
         if type(op) in _PLAIN:
@@ -162,6 +165,14 @@ class Functions:
             helper = elementary.real_floor_divide if divides else elementary.real_modulo
             return self.inline(helper, left, right)
         return self.inline(elementary.floor_divide if divides else elementary.modulo, left, right)
+
+    def sum(self, values: Any, start: Any = 0) -> Any:
+        return functools.reduce(functools.partial(self.operate, ast.Add()), items(values), start)
+
+    def negate(self, value: Any) -> Any:
+        if isinstance(value, Complex):
+            return Complex(*map(self.negate, value.parts))
+        return self.build.apply("neg", value)
 
     def shift(self, op: str, value: Any, count: Any) -> Number:
         """As in NumPy, a count outside 0 to 63 shifts every bit out."""
@@ -238,7 +249,7 @@ class Functions:
             self.build.pure("index", "int", detail=a) for a in padded_axes(self.launch.over)
         )
 
-    def atomic(self, op: str, array: Any, where: Any, value: Any) -> Number:
+    def atomic(self, op: str, array: Any, where: Any, value: Any) -> Any:
         if not isinstance(array, ArrayParameter):
             raise Refusal(f"atomics work on arrays, not on {describe(array)}")
         return array.access(op, where, value)

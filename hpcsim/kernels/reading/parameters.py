@@ -1,16 +1,30 @@
 """What a kernel's parameters stand for while it is read, and what indexing them does."""
 
 import functools
-from dataclasses import dataclass, field
+import itertools
+from dataclasses import dataclass
 from typing import Any
 
 from hpcsim.kernels import signature as types
 from hpcsim.kernels.form import Accesses, GridField, Memory, Node, Offset, Point, Total
-from hpcsim.kernels.reading.builder import Builder, Number, describe, is_number, kind, widest
+from hpcsim.kernels.reading.builder import (
+    Builder,
+    Complex,
+    Number,
+    as_complex,
+    describe,
+    is_number,
+    kind,
+    widest,
+)
+from hpcsim.kernels.reading.scope import either
 from hpcsim.kernels.reading.source import NeedsConstant, Refusal
 from hpcsim.kernels.signature import kind_of, padded_axes
 
-_ATOMIC_DTYPES = {"add": ("float32", "float64", "int32", "int64"), "min": ("int32", "int64")}
+_ATOMIC_DTYPES = {
+    "add": ("float32", "float64", "complex64", "complex128", "int32", "int64"),
+    "min": ("int32", "int64"),
+}
 
 
 @dataclass
@@ -19,8 +33,8 @@ class Launch:
 
     build: Builder
     over: int | str
-    own: Node | None = None
-    """A range kernel's index."""
+    own: tuple[Node, ...] = ()
+    """A range kernel's index, or its row and column."""
     place: str = ""
     """The file and line being read."""
     writes: int = 0
@@ -28,61 +42,70 @@ class Launch:
     contested: frozenset[Memory] = frozenset()
     """Arrays in which one index may write the items of another."""
     trusted: bool = False
-    fault_memory: Memory = field(init=False)
 
     def __post_init__(self) -> None:
-        self.fault_memory = Memory(self.build.slot("address"), "int64")
+        self.build.slot("address")  # For faults.
 
-    def checked(self, valid: Any, problem: str, access: Any) -> Any:
-        """Do `access()` where `valid` holds. Elsewhere report the problem, and give zero."""
+    def check(self, valid: Any, problem: str) -> Any:
+        """Report the problem where `valid` is false. Gives where an access may go ahead."""
         build, faults = self.build, self.build.program.faults
         if valid is True or self.trusted:
-            return access()
+            return True
         message = f"{self.place}: {problem}"
         if message not in faults:
             faults.append(message)
-        with build.when(valid):
-            if (value := access()).kind:
-                result = Node("variable", value.kind)
-                build.assign(result, value)
-        with build.inside(build.block[-1].blocks[1]):
-            code = build.cast(faults.index(message) + 1, "int")
-            build.emit("put", None, build.cast(0, "int"), code, detail=self.fault_memory)
-            if value.kind:
-                build.assign(result, 0)
-        return build.read(result) if value.kind else None
+        test, number = build.cast(valid, "bool"), faults.index(message) + 1
+        build.remember(("check", test), lambda: build.emit("check", None, test, detail=number))
+        return valid
 
     def unless_faulted(self, condition: Node) -> Node:
         """The zero that a failed check gives could keep a loop going for ever."""
         build = self.build
         if not build.program.faults:
             return condition
-        fault = build.emit("fetch", "int", build.cast(0, "int"), detail=self.fault_memory)
-        return build.pure("and", "bool", condition, build.cast(build.apply("eq", fault, 0), "bool"))
+        sound = build.apply("xor", build.emit("faulted", "bool"), True)
+        return build.cast(build.apply("and", condition, sound), "bool")
 
-    def fetch(self, memory: Memory, index: Any) -> Node:
-        where = self.build.cast(index, "int")
-        return self.build.remember(
-            (memory, where, self.writes),
-            lambda: self.build.emit("fetch", kind_of(memory.dtype), where, detail=memory),
+    def fetch(self, memory: Memory, index: Any, valid: Any = True) -> Any:
+        """No branch guards it, so that a thread's loads are in flight together."""
+        build = self.build
+        args = build.cast(index, "int"), build.cast(valid, "bool")
+        return build.remember(
+            (memory, args, self.writes),
+            lambda: self._item(build.emit("fetch", kind_of(memory.dtype), *args, detail=memory)),
         )
 
-    def write(self, op: str, memory: Memory, index: Any, value: Any) -> Node:
+    def write(self, op: str, memory: Memory, index: Any, value: Any, valid: Any = True) -> Any:
         """`op` is "put", or the operation of an atomic."""
+        build, stored = self.build, kind_of(memory.dtype)
+        if valid is not True:
+            return either(build, valid, lambda: self.write(op, memory, index, value), lambda: 0)
         self.writes += 1
-        stored = kind_of(memory.dtype)
-        args = self.build.cast(index, "int"), self.build.cast(value, stored)
+        if stored == "complex":
+            parts = [build.cast(part, "real") for part in as_complex(value).parts]
+        else:
+            parts = [build.cast(value, stored)]
+        args = build.cast(index, "int"), *parts
         if op == "put":
-            return self.build.emit("put", None, *args, detail=memory)
-        return self.build.emit("atomic", stored, *args, detail=(memory, op))
+            build.emit("put", None, *args, detail=memory)
+            return 0
+        return self._item(build.emit("atomic", stored, *args, detail=(memory, op)))
+
+    def _item(self, node: Node) -> Node | Complex:
+        if node.kind != "complex":
+            return node
+        return Complex(*(self.build.pure("part", "real", node, detail=n) for n in range(2)))
 
     def counter(self) -> Number:
         on_device = self.fetch(Memory(self.build.slot("address"), "int64"), 0)
         return self.build.apply("add", on_device, self.build.scalar("int"))
 
     def within(self, index: Any, length: Any) -> Number:
-        apply = self.build.apply
-        return apply("and", apply("ge", index, 0), apply("lt", index, length))
+        if not (isinstance(index, Node) or isinstance(length, Node)):
+            return 0 <= index < length
+        return self.build.pure(
+            "below", "bool", *(self.build.cast(n, "int") for n in (index, length))
+        )
 
 
 class Parameter:
@@ -110,16 +133,20 @@ class ArrayParameter(Parameter):
     def bind(self, of: types.ArrayType) -> None:
         self.memory = Memory(self.build.slot("address"), of.dtype)
         self.shape = tuple(self.build.scalar("int") for _ in range(of.dimensions))
-        self.private_axes = set(range(of.dimensions))
-        """The axes along which every write so far is at the kernel's own index."""
+        self.private_axes = set(itertools.product(range(of.dimensions), range(2)))
+        """The `own_axes` that all writes so far have in common."""
         self.updated_plainly = False
         self._computed_index = False
 
-    def own_axes(self, index: Any) -> set[int]:
-        """Where `index` holds the kernel's own, which is unique unless it comes from a subset."""
+    def own_axes(self, index: Any) -> set[tuple[int, int]]:
+        """(axis, n) where `index` holds the kernel's nth own. A subset may hold an index twice."""
         indices = index if isinstance(index, tuple) else (index,)
-        unique = self.launch.over == "count"
-        return {axis for axis, each in enumerate(indices) if unique and each is self.launch.own}
+        own = self.launch.own if self.launch.over != "subset" else ()
+        return {(a, n) for a, each in enumerate(indices) for n, i in enumerate(own) if each is i}
+
+    def is_private(self, axes: set[tuple[int, int]]) -> bool:
+        """Whether no two of the kernel's indices can meet at items with these `own_axes`."""
+        return bool(axes) and {n for _, n in axes} >= set(range(len(self.launch.own)))
 
     def access(self, op: str, index: Any, value: Any = None) -> Any:
         launch, apply = self.launch, self.build.apply
@@ -127,24 +154,26 @@ class ArrayParameter(Parameter):
             self._check_atomic(op, value)
         own = self.own_axes(index)
         # A branch or a loop may keep the kernel's index within an array that is shorter.
-        self.accesses.by_own_index |= 0 in own and self.build.block is self.build.program.body
+        if self.build.block is self.build.program.body:
+            self.accesses.by_own_index |= own
+        known = {axis for axis, _ in own & self.accesses.by_own_index}
         flat: Any = 0
         checks = []
         for axis, given in enumerate(_indices(index, len(self.shape), self)):
             from_end = isinstance(given, int) and given < 0
             each = apply("add", self.shape[axis], given) if from_end else given
-            if not (axis == 0 and axis in own and self.accesses.by_own_index):
+            if axis not in known:
                 checks.append(launch.within(each, self.shape[axis]))
             flat = apply("add", apply("mul", flat, self.shape[axis]), each) if axis else each
             self._computed_index |= isinstance(given, Node)
         self.accesses.by_constants_only = not self._computed_index
         valid = functools.reduce(lambda a, b: apply("and", a, b), checks) if checks else True
-        problem = f"an index is outside the array {self.name}"
+        valid = launch.check(valid, f"an index is outside the array {self.name}")
         if op == "fetch":
-            return launch.checked(valid, problem, lambda: launch.fetch(self.memory, flat))
+            return launch.fetch(self.memory, flat, valid)
         self.accesses.written = True
         self.private_axes &= own
-        return launch.checked(valid, problem, lambda: launch.write(op, self.memory, flat, value))
+        return launch.write(op, self.memory, flat, value, valid)
 
     def _check_atomic(self, op: str, value: Any) -> None:
         dtype, allowed = self.memory.dtype, _ATOMIC_DTYPES[op]
@@ -152,7 +181,7 @@ class ArrayParameter(Parameter):
             raise Refusal(
                 f"an atomic {op} needs one of {', '.join(allowed)}, and {self.name} is {dtype}"
             )
-        if kind(value) == "real" and kind_of(dtype) != "real":
+        if kind_of(dtype) == "int" and kind(value) == "real":
             raise Refusal(f"{self.name} is {dtype}, so an atomic {op} takes no real: use int()")
 
 
@@ -193,7 +222,7 @@ class FieldParameter(Parameter):
             values = dict(enumerate(value))
         else:
             raise Refusal(f"{self.description} takes a tuple of {count}, not {describe(value)}")
-        own = self._offset(index) == (0, 0, 0) if self.stencil else index is self.launch.own
+        own = self._offset(index) == (0, 0, 0) if self.stencil else self._is_own(index)
         if not own:
             raise Refusal(f"a kernel writes {self.description} at its own point only")
         self.accesses.written = True
@@ -212,6 +241,9 @@ class FieldParameter(Parameter):
         if self.type.watched:
             self._watch(stored)
 
+    def _is_own(self, index: Any) -> bool:
+        return self.launch.own == (index,)
+
     def _offset(self, index: Any) -> Offset:
         offsets = _indices(index, self.type.dimensions, self)
         if any(isinstance(each, Node) for each in offsets):
@@ -224,7 +256,7 @@ class FieldParameter(Parameter):
     def _load(self, index: Any, component: int) -> Node:
         if not self.stencil:
             (item,) = _indices(index, 1, self)
-            if item is not self.launch.own:
+            if not self._is_own(item):
                 self.accesses.reach |= {(component, None)}
             return self._item(item, component)
         point = Point(self.on_grid, component, self._offset(index))
@@ -236,17 +268,14 @@ class FieldParameter(Parameter):
     def _item(self, item: Any, component: int, value: Node | None = None) -> Any:
         launch, apply = self.launch, self.build.apply
         flat = apply("add", item, apply("mul", self.stride, component)) if component else item
-        own = item is launch.own and launch.over == "count"
-        self.accesses.by_own_index |= own
-        return launch.checked(
-            own or launch.within(item, self.length),
-            f"an index is outside the field {self.name}",
-            lambda: (
-                launch.write("put", self.memory, flat, value)
-                if value
-                else launch.fetch(self.memory, flat)
-            ),
+        if own := self._is_own(item) and launch.over == "count":
+            self.accesses.by_own_index |= {(0, 0)}
+        valid = launch.check(
+            own or launch.within(item, self.length), f"an index is outside the field {self.name}"
         )
+        if value:
+            return launch.write("put", self.memory, flat, value, valid)
+        return launch.fetch(self.memory, flat, valid)
 
     def _watch(self, stored: dict[int, Any]) -> None:
         """Keep the least (clock, position, component) at which a stored value was not finite."""
@@ -260,7 +289,7 @@ class FieldParameter(Parameter):
             first: Any = -1
             for component, value in sorted(stored.items(), reverse=True):
                 first = build.select(broken(value), component, first)
-            position = build.pure("position", "int") if self.stencil else self.launch.own
+            position = build.pure("position", "int") if self.stencil else self.launch.own[0]
             key = apply("add", apply("mul", self.clock, self.length), position)
             key = apply("add", apply("mul", key, self.type.components or 1), first)
             earlier = apply("lt", key, self.launch.fetch(self.alarm, 0))
@@ -303,11 +332,9 @@ class SubsetParameter(Parameter):
         launch = self.launch
         self.accesses.written = True
         place = launch.write("add", self.count, 0, 1)
-        launch.checked(
-            self.build.apply("lt", place, self.capacity),
-            f"the subset {self.name} is full",
-            lambda: launch.write("put", self.indices, place, item),
-        )
+        room = self.build.apply("lt", place, self.capacity)
+        room = launch.check(room, f"the subset {self.name} is full")
+        launch.write("put", self.indices, place, item, room)
 
 
 _PARAMETERS: dict[type, Any] = {
@@ -321,7 +348,8 @@ _PARAMETERS: dict[type, Any] = {
 def bind(launch: Launch, name: str, of: types.Type, accesses: Accesses) -> Any:
     """Claim an argument's slots, and give what its name stands for."""
     if isinstance(of, types.ScalarType):
-        return launch.build.scalar(of.kind)
+        scalar = launch.build.scalar
+        return Complex(scalar("real"), scalar("real")) if of.kind == "complex" else scalar(of.kind)
     if isinstance(of, types.CounterType):
         return launch.counter()
     if isinstance(of, types.TupleType):

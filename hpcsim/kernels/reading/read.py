@@ -58,7 +58,11 @@ def read_kernel(
         raise KernelError(f"{places[0]}: {problem}{callers}") from None
     arrays = [each for each in bound if isinstance(each, parameters.ArrayParameter)]
     # That `a[i] += x` can meet `a[i + 1] += y` shows only when both have been read.
-    if racing := {each.memory for each in arrays if each.updated_plainly and not each.private_axes}:
+    if racing := {
+        each.memory
+        for each in arrays
+        if each.updated_plainly and not each.is_private(each.private_axes)
+    }:
         return read_kernel(function, signature, device, approximate, contested | racing)
     return program, list(reader.assumptions.values())
 
@@ -78,13 +82,14 @@ def _read(function: FunctionType, signature: Signature, reader: Reader) -> list[
             bound.append(parameters.bind(launch, name, of, accesses))
     with ExitStack() as stack:
         if ranged:
-            launch.own = build.pure("index", "int", detail=2)
+            axes = (1, 2) if signature.over == "pair" else (2,)
+            launch.own = tuple(build.pure("index", "int", detail=axis) for axis in axes)
         if signature.over == "subset":
-            stack.enter_context(
-                build.when(build.apply("lt", launch.own, launch.fetch(subset.count, 0)))
-            )
-            launch.own = launch.fetch(subset.indices, launch.own)
-        if reader.inline(function, *[launch.own] * ranged, *bound) is not None:
+            (place,) = launch.own
+            stack.enter_context(build.when(build.apply("lt", place, launch.fetch(subset.count, 0))))
+            launch.own = (launch.fetch(subset.indices, place),)
+        first = [launch.own] if signature.over == "pair" else launch.own
+        if reader.inline(function, *first, *bound) is not None:
             raise Refusal("a kernel returns nothing: write to a field, or add to a hpcsim.Sum")
     return bound
 

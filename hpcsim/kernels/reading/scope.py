@@ -6,7 +6,7 @@ from types import FunctionType
 from typing import Any
 
 from hpcsim.kernels.form import EFFECTS, Block, Node
-from hpcsim.kernels.reading.builder import Builder, describe, is_number, widest
+from hpcsim.kernels.reading.builder import Builder, Complex, as_complex, describe, is_number, widest
 
 FLOW, RESULT, SKIPPED = "<flow>", "<result>", "<skipped>"
 """Names that no user can write: why statements are being skipped, the value to return, and a mark
@@ -15,7 +15,7 @@ RUNNING, CONTINUE, BREAK, RETURN = range(4)
 
 # Both sides of a branch this short are computed, and one is selected: a jump would cost more.
 _SHORT_BRANCH = 6
-_UNSAFE_TO_SPECULATE = EFFECTS | {"fetch", "if", "loop", "assign", "quotient", "call"}
+_UNSAFE_TO_SPECULATE = EFFECTS | {"fetch", "faulted", "if", "loop", "assign", "quotient", "call"}
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,18 @@ class Scope:
         return join.merge(*values)
 
 
+def either(
+    build: Builder, condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]
+) -> Any:
+    """The value of one of two paths that set no names."""
+    blocks: tuple[Block, Block] = ([], [])
+    values = []
+    for block, path in zip(blocks, (then, otherwise)):
+        with build.inside(block):
+            values.append(path())
+    return _Join(build, build.cast(condition, "bool"), blocks).merge(*values)
+
+
 def _merge_name(join: "_Join", name: str, after: list[dict[str, Any]]) -> Any:
     first, second = after
     if name in first and name in second:
@@ -72,6 +84,8 @@ def _merge_name(join: "_Join", name: str, after: list[dict[str, Any]]) -> Any:
 def _blank(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_blank, value))
+    if isinstance(value, Complex):
+        return Complex(*map(_blank, value.parts))
     return False if isinstance(value, Node) else value
 
 
@@ -96,6 +110,8 @@ class _Join:
         if isinstance(first, tuple) and isinstance(second, tuple) and len(first) == len(second):
             return tuple(map(self.merge, first, second))
         if not (is_number(first) and is_number(second)):
+            if all(is_number(each) or isinstance(each, Complex) for each in (first, second)):
+                return Complex(*map(self.merge, as_complex(first).parts, as_complex(second).parts))
             unusable = [each for each in (first, second) if isinstance(each, Unusable)]
             differs = f"is {describe(first)} on one path and {describe(second)} on another"
             return unusable[0] if unusable else Unusable(differs)

@@ -136,5 +136,5 @@ class Assumption:
         except (Refusal, AttributeError):
             return False
         # A property makes an equal number or tuple anew each time.
-        plain = type(now) is type(self.value) and isinstance(now, int | float | tuple)
+        plain = type(now) is type(self.value) and isinstance(now, int | float | complex | tuple)
         return now is self.value or (plain and repr(now) == repr(self.value))

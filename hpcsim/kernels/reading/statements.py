@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import Any
 
 from hpcsim.kernels.form import Block, Node
-from hpcsim.kernels.reading.builder import describe, is_number, kind, widest
+from hpcsim.kernels.reading.builder import Complex, as_complex, describe, is_number, kind, widest
 from hpcsim.kernels.reading.expressions import ExpressionReader, outside_language
 from hpcsim.kernels.reading.functions import Range, items
 from hpcsim.kernels.reading.parameters import (
@@ -160,7 +160,7 @@ class Reader(ExpressionReader):
             self.assign(target, operate(tree.op, self.value(target), self.value(tree.value)))
             return
         index = self.value(target.slice)
-        if owner.own_axes(index) and owner.memory not in self.launch.contested:
+        if owner.is_private(owner.own_axes(index)) and owner.memory not in self.launch.contested:
             owner.updated_plainly = True
             before = owner.access("fetch", index)
             owner.access("put", index, operate(tree.op, before, self.value(tree.value)))
@@ -256,8 +256,10 @@ class Reader(ExpressionReader):
                     self.statements(tree.body)
                     self._resume(CONTINUE)
                     self._note_place(tree)
-                    pairs = _pairs(variables, tuple(scope.names[name] for name in carried))
-                    widened = any(widest(*pair) != pair[0].kind for pair in pairs)
+                    ends = tuple(scope.names[name] for name in carried)
+                    earlier, variables = variables, _made_complex(variables, ends)
+                    pairs = _pairs(variables, ends)
+                    widened = variables != earlier or any(widest(*p) != p[0].kind for p in pairs)
                     for variable, value in pairs:
                         variable.kind = widest(variable, value)
                         build.assign(variable, value)
@@ -271,14 +273,29 @@ class Reader(ExpressionReader):
 
 
 def _carriable(value: Any) -> bool:
-    return all(map(_carriable, value)) if isinstance(value, tuple) else is_number(value)
+    if isinstance(value, tuple):
+        return all(map(_carriable, value))
+    return is_number(value) or isinstance(value, Complex)
 
 
 def _map(function: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, Complex):
+        return Complex(*map(function, value.parts))
     return tuple(_map(function, v) for v in value) if isinstance(value, tuple) else function(value)
 
 
+def _made_complex(variables: Any, values: Any) -> Any:
+    """The variables, with an imaginary part for each that is given a complex value."""
+    if isinstance(variables, tuple) and isinstance(values, tuple) and len(variables) == len(values):
+        return tuple(map(_made_complex, variables, values))
+    if isinstance(variables, Node) and isinstance(values, Complex):
+        return Complex(variables, Node("variable", "real"))
+    return variables
+
+
 def _pairs(variables: Any, values: Any) -> list[tuple[Node, Any]]:
+    if isinstance(variables, Complex) and (is_number(values) or isinstance(values, Complex)):
+        return _pairs(variables.parts, as_complex(values).parts)
     if isinstance(variables, Node) and is_number(values):
         return [(variables, values)]
     if isinstance(variables, tuple) and isinstance(values, tuple) and len(variables) == len(values):
