@@ -23,6 +23,7 @@ from hpcsim.parallel.layout import Layout
 from hpcsim.steps.kernel import Kernel, range_kernel, stencil
 from hpcsim.steps.step import Step, every, record
 from hpcsim.steps.values import Counter, Max, Min, Subset, Sum
+from hpcsim.storage.folder import replacing
 from hpcsim.version import VERSION as __version__
 
 __all__ = [
@@ -71,6 +72,7 @@ __all__ = [
     "range_kernel",
     "record",
     "remember",
+    "replacing",
     "run",
     "stencil",
     "swap",
