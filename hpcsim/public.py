@@ -6,8 +6,10 @@ from hpcsim.errors import Error, InputError, KernelError, NotFiniteError, Stoppe
 from hpcsim.grid.boundaries import Fixed, Periodic, ZeroFlux
 from hpcsim.grid.grid import Grid
 from hpcsim.grid.sampler import Sampler
+from hpcsim.jobs.command import Command, Flag
 from hpcsim.jobs.job import App, Estimate, Job, Series, Settings, Simulation
 from hpcsim.jobs.output import Output
+from hpcsim.jobs.resources import closing
 from hpcsim.jobs.restart import remember
 from hpcsim.jobs.run import run
 from hpcsim.kernels.intrinsics import atomic_add, atomic_min, index
@@ -29,6 +31,7 @@ from hpcsim.version import VERSION as __version__
 __all__ = [
     "App",
     "Array",
+    "Command",
     "Context",
     "Counter",
     "Error",
@@ -36,6 +39,7 @@ __all__ = [
     "Feed",
     "Field",
     "Fixed",
+    "Flag",
     "Grid",
     "IndexLayout",
     "InputError",
@@ -63,6 +67,7 @@ __all__ = [
     "atomic_min",
     "batches",
     "cached",
+    "closing",
     "default_context",
     "every",
     "fft",

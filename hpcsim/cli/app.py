@@ -6,12 +6,14 @@ from typing import Any
 
 import click
 
+from hpcsim.cli.flags import pair_up, read_flags
 from hpcsim.cli.options import RUNNING
 from hpcsim.cli.run import start
-from hpcsim.errors import InputError
-from hpcsim.jobs.case import parse_value, split_change
+from hpcsim.jobs import signals
+from hpcsim.jobs.command import Command
 from hpcsim.jobs.discovery import find_job, load_app
-from hpcsim.jobs.schema import settings_of
+from hpcsim.jobs.schema import fields_of, flags_of, settings_of
+from hpcsim.parallel.world import launched
 
 
 class JobCommand(click.Command):
@@ -19,34 +21,39 @@ class JobCommand(click.Command):
 
     def __init__(self, job_name: str) -> None:
         self.job_name = job_name
-        self.settings = find_job(job_name, Path())[0].settings
+        self.job = find_job(job_name, Path())[0]
         super().__init__(
             job_name.partition(".")[2],
             {"ignore_unknown_options": True},
             callback=self._start,
             params=[click.Argument(["flags"], nargs=-1, metavar="[--KEY VALUE]..."), *RUNNING],
-            help=inspect.getdoc(self.settings),
+            help=inspect.getdoc(self.job.settings),
         )
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        others = {key: flags_of(field) for key, field, _ in fields_of(self.job.settings)}
         with formatter.section("Settings, with TOML values; a case file has the same keys"):
-            formatter.write_dl([(f"--{key}", text) for key, text in settings_of(self.settings)])
+            formatter.write_dl(
+                (", ".join(f"--{name}" for name in dict.fromkeys([key, *others[key]])), text)
+                for key, text in settings_of(self.job.settings)
+            )
+        if self.job.flags_help:
+            with formatter.section("Other flags"):
+                formatter.write_dl(self.job.flags_help.items())
 
     def _start(
-        self, flags: tuple[str, ...], changes: list[tuple[str, Any]], **options: Any
+        self,
+        flags: tuple[str, ...],
+        changes: list[tuple[str, Any]],
+        output: str | None,
+        **options: Any,
     ) -> None:
-        given, words = [], list(flags)
-        while words:
-            word = words.pop(0)
-            key, value = split_change(word.removeprefix("--"))
-            if not word.startswith("--"):
-                raise InputError(f"{word}: settings are given as --KEY VALUE (see --help)")
-            if value is None:
-                if not words or words[0].startswith("--"):
-                    raise InputError(f"{word} needs a value (see --help)")
-                value = words.pop(0)
-            given.append((key, parse_value(value)))
-        start({"job": self.job_name}, [*given, *changes], **options)
+        command = Command(pair_up(flags), output, launched()[2])
+        with self.job.command(command):
+            signals.watch(command.stop_file)
+            changes = [*read_flags(self.job.settings, command.flags), *changes]
+            case = {"job": self.job_name}
+            start(case, changes, command.output, remarks=command.remarks, **options)
 
 
 class AppCommands(click.Group):

@@ -1,6 +1,5 @@
 """The command `check`."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -85,13 +84,14 @@ def _spread(
 
 
 def _describe(case: Case, size: Size, ranks: int, machine: str) -> dict[str, str]:
-    points = math.prod(size.estimate.shape)
+    points = size.estimate.points
+    extent = {"points": f"{points:,}"} if points else {"size": size.estimate.size or "not stated"}
     return {
         "job": case.job_label,
-        "points": f"{points:,}",
+        **extent,
         "steps": f"{size.estimate.steps:,}",
         **size.estimate.notes,
         "machine": machine,
-        "memory": f"{format_bytes(size.rank_bytes)} a rank, "
-        f"{size.rank_bytes * ranks / points:.0f} bytes a point",
+        "memory": f"{format_bytes(size.rank_bytes)} a rank"
+        + (f", {size.rank_bytes * ranks / points:.0f} bytes a point" if points else ""),
     }

@@ -19,8 +19,9 @@ from hpcsim.jobs.progress import say
 from hpcsim.parallel.world import fail, launched
 from hpcsim.version import VERSION
 
+_PARTS = {"app", "flags", "main", "options"}
 # Each other file here holds the command of its name.
-_COMMANDS = {each.name for each in pkgutil.iter_modules(cli.__path__)} - {"app", "main", "options"}
+_COMMANDS = {each.name for each in pkgutil.iter_modules(cli.__path__)} - _PARTS
 
 # These stop at a checkpoint when they are asked to, as an app's jobs do. A signal ends the others.
 _STOPPABLE = {"run", "sweep"}

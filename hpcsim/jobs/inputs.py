@@ -7,7 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hpcsim.jobs.job import Settings
+from hpcsim.jobs.job import Job, Settings
+
+
+def input_files(job: Job, settings: Settings) -> list[Path]:
+    """All that a run reads, and so must not replace."""
+    return [*_paths(settings.model_dump()), *job.reads(settings)]
 
 
 def input_digests(settings: Settings) -> dict[str, str]:

@@ -1,14 +1,17 @@
 """What an app or a researcher's file defines, so that hpcsim can check and run it."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import pydantic
 
-from hpcsim.devices.device import Array
-from hpcsim.errors import InputError
+from hpcsim.devices.device import Array, HostArray
+from hpcsim.errors import Error, InputError
+from hpcsim.jobs.command import Command
 from hpcsim.jobs.output import Output
 from hpcsim.parallel.context import Context
 from hpcsim.parallel.field import Field
@@ -49,17 +52,23 @@ def _anchored(value: Any) -> Any:
 class Estimate:
     """A run's size, found without allocating it."""
 
-    shape: tuple[int, ...]
-    """Of its grid."""
-    reals_per_point: int
+    shape: tuple[int, ...] = ()
+    """Of its grid, if it has one."""
+    reals_per_point: int = 0
     """Over all its fields and their components."""
-    steps: int
+    steps: int = 1
     thinnest_block: int = 1
     """The halo, or one more with `ZeroFlux(on_point=True)`."""
     other_reals: Mapping[str, int] = field(default_factory=dict)
     """What else a rank may hold, by the words that a message would use for it."""
     notes: Mapping[str, str] = field(default_factory=dict)
     """Further lines for `check`."""
+    size: str = ""
+    """In words, for a job with no grid: "20,000 particles"."""
+
+    @property
+    def points(self) -> int:
+        return math.prod(self.shape) if self.shape else 0
 
 
 @dataclass(frozen=True)
@@ -96,6 +105,65 @@ class Simulation:
     length_unit: str = ""
     component_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     series: Sequence[Series] = ()
+    state_is_whole: bool = False
+    """Whether a checkpoint holds `state` and the clock alone, and nothing is searched for."""
+    after_step: Callable[[Output], str] | None = None
+    """Writes the last step's files and gives its line for the log. A checkpoint follows."""
+    finished: Callable[[], bool] | None = None
+    """Whether the run is over before the estimate's steps."""
+
+    @classmethod
+    def once(
+        cls, solve: Callable[[], object], results: Callable[[Output], Mapping[str, Any]]
+    ) -> Self:
+        """A job of one step, which cannot stop part way."""
+        clock = Counter()
+
+        def advance(steps: int) -> None:
+            solve()
+            clock.advance()
+
+        return cls({}, clock, advance, results, state_is_whole=True)
+
+    @classmethod
+    def iterative(
+        cls,
+        state: Mapping[str, HostArray],
+        iterate: Callable[[int], str],
+        results: Callable[[Output], Mapping[str, Any]],
+        *,
+        record: Callable[[Output, int], object],
+        finished: Callable[[], bool] | None = None,
+    ) -> Self:
+        """A job whose steps are iterations, counted from 1, each with its files and a checkpoint.
+
+        `state` is all that a checkpoint holds. All ranks hold its arrays alike, and change them in
+        place. A restart fills them after the set-up. `iterate` gives a line for the log.
+        """
+        clock, arrays, line = Counter(), dict(state), ""
+
+        def advance(steps: int) -> None:
+            nonlocal line
+            for _ in range(steps):
+                line = iterate(clock.value + 1)
+                clock.advance()
+            for name in state.keys() | arrays.keys():
+                if state.get(name) is not arrays.get(name):
+                    raise Error(f"an iteration must change {name} in place, not bind another array")
+
+        def after_step(output: Output) -> str:
+            record(output, clock.value)
+            return line
+
+        return cls(
+            arrays,
+            clock,
+            advance,
+            results,
+            state_is_whole=True,
+            after_step=after_step,
+            finished=finished,
+        )
 
     @property
     def fields(self) -> dict[str, Field]:
@@ -109,20 +177,34 @@ class Job:
     estimate: Callable[[Any], Estimate]
     """Also the place to refuse settings that cannot work, with an `InputError`."""
     setup: Callable[[Any, Context], Simulation]
-    files: Sequence[str] = ()
-    """The names that `results` will write, so that a clash is found before the run."""
+    files: Sequence[str] | Callable[[Any], Sequence[str]] = ()
+    """The names that it will write, so that a clash is found before the run. They may hold the
+    wildcards * and ?, and follow from the settings."""
     grow: Callable[[Any, int], Mapping[str, Any]] | None = None
     """For weak scaling: the changes, by dotted key, that give a step so many times the work."""
     extendable: Sequence[str] = ()
     """The dotted keys that a restart may raise, since they only say when the run ends."""
+    changeable: Sequence[str] = ()
+    """The dotted keys that a restart may change, since they only say where or how fast it runs."""
+    reads: Callable[[Any], Iterable[Path]] = lambda settings: ()
+    """The files that it reads besides those that its settings name. No run replaces either."""
+    command: Callable[[Command], AbstractContextManager[object]] = nullcontext
+    """Entered on each rank around a run by flags, which it may change first."""
+    flags_help: Mapping[str, str] = field(default_factory=dict)
+    """For `--help`: the flags that `command` takes."""
 
     def __post_init__(self) -> None:
-        names = self.files
+        if not callable(self.files):
+            self.files_of(None)
+
+    def files_of(self, settings: Settings | None) -> Sequence[str]:
+        names = self.files(settings) if callable(self.files) else self.files
         if isinstance(names, str) or not all(map(is_file_name, names)) or CHECKPOINT in names:
             raise InputError(
                 f"a job's files are a list of names with no folder, other than {SUMMARY} and "
-                f"{CHECKPOINT}, not {self.files!r}"
+                f"{CHECKPOINT}, not {names!r:.200}"
             )
+        return names
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from hpcsim.jobs import signals
 from hpcsim.jobs.loop import Loop
 from hpcsim.jobs.output import Output, image_of
 from hpcsim.jobs.preview import refresh_preview
-from hpcsim.jobs.progress import warn
+from hpcsim.jobs.progress import say, warn
 from hpcsim.jobs.request import Request
 from hpcsim.jobs.restart import IDENTITY
 from hpcsim.jobs.state import State
@@ -43,6 +43,7 @@ class Keeper:
         self._context, self._balance = loop.context, loop.balance
         self._series: list[tuple[SeriesFile, int]] = []
         self._stored_step: int | None = None
+        self._output = Output(path, folder, loop.context)
 
     def begin(self, opening: Mapping[str, Any], stored: Stored | None) -> None:
         """Take up the checkpoint, if there is one. The folder changes once nothing is refused."""
@@ -66,21 +67,29 @@ class Keeper:
             )
             self._series.append((file, period))
         self._on_folder(lambda folder: folder.begin(dict(opening), resumed=bool(stored)))
+        if stored and simulation.after_step:
+            self._on_folder(lambda folder: folder.keep_only(stored.notes["files"]))
         for each, (file, _) in zip(simulation.series, self._series):
-            Output(self._path, self._folder, context).path(each.name)
+            self._output.path(each.name)
             file.open()
-        self._timetable = Timetable(self._request, self._state.nbytes)
+        self._timetable = Timetable(self._request, self._state.nbytes, bool(simulation.after_step))
 
-    def attend(self, done: int, pace: float) -> float:
+    def attend(self, done: int, pace: float, over: bool) -> float:
         """As `Loop.solve` asks. Raises `Stopped` at a step on which all ranks agree."""
         self._stopwatch.enter("output")
         most = math.inf
         for file, period in self._series:
             if done == file.written * period:
                 file.append()
-            file.settle(wait=done == self._steps)
+            file.settle(wait=over)
             most = min(most, period - done % period)
-        if done < self._steps:  # After the last step, the results are the quickest way to be safe.
+        if pace and self._simulation.after_step:
+            start = time.perf_counter()
+            self._end_iteration(done, self._simulation.after_step(self._output), pace)
+            pace += time.perf_counter() - start
+            if over:  # Its results may take long, or fail.
+                self._try_checkpoint(done)
+        if not over:  # After the last step, the results are the quickest way to be safe.
             most = min(most, self._keep(done, pace, stepped=pace > 0))
             self._stopwatch.enter("solve")
             return most
@@ -90,6 +99,10 @@ class Keeper:
     def close(self) -> None:
         for file, _ in self._series:
             file.close()
+
+    def _end_iteration(self, done: int, line: str, seconds: float) -> None:
+        if self._context.rank == 0 and not self._request.quiet:
+            say(f"iteration {done:,} ({seconds:.3g} s)" + (f": {line}" if line else ""))
 
     def _wind_up(self) -> None:
         """At the last step, or a stop. A run is not lost for want of room for these."""
@@ -113,13 +126,7 @@ class Keeper:
         if reasons:
             self._stop(done, reasons[0])
         if due.checkpoint:
-            start = time.perf_counter()
-            self.flush_series()
-            try:
-                self._checkpoint(done)
-            except WriteError as error:
-                self._warn(f"{error}. The run goes on, and {self._safety()}")
-            timetable.checkpointed(time.perf_counter() - start)
+            self._try_checkpoint(done)
         if due.preview:
             start = time.perf_counter()
             refresh_preview(self._simulation, self._steps, self._folder)
@@ -134,12 +141,23 @@ class Keeper:
         for file, _ in self._series:
             file.flush()
 
+    def _try_checkpoint(self, done: int) -> None:
+        start = time.perf_counter()
+        self.flush_series()
+        try:
+            self._checkpoint(done)
+        except WriteError as error:
+            self._warn(f"{error}. The run goes on, and {self._safety()}")
+        self._timetable.checkpointed(time.perf_counter() - start)
+
     def _checkpoint(self, done: int) -> None:
         if done == self._stored_step:
             return
         self._on_folder(lambda folder: folder.claim(CHECKPOINT))
         seconds = self._stopwatch.read()
         notes = {**self._identity, "step": done, "chosen": self._chosen, "seconds": seconds}
+        if self._simulation.after_step:  # A restart does not write these files again.
+            notes["files"] = write_once(self._context, self._path, RunFolder.sync, self._folder)
         self._state.save(self._path / CHECKPOINT, notes)
         self._stored_step = done
         self._on_folder(lambda folder: folder.update(step=done, seconds=self._stopwatch.read()))

@@ -13,12 +13,13 @@ from hpcsim.steps.watch import Breakdown, Watch
 
 _STRETCH_SECONDS = 0.5
 
-Attend = Callable[[int, float], float]
-"""Called on every rank before, between and after the stretches, with the steps done and the seconds
-that one takes (0 until that is known). It gives the most steps for the next stretch."""
+Attend = Callable[[int, float, bool], float]
+"""Called on every rank before, between and after the stretches, with the steps done, the seconds
+that one takes (0 until that is known), and whether the run is over. It gives the most steps for the
+next stretch."""
 
 
-def _unattended(done: int, pace: float) -> float:
+def _unattended(done: int, pace: float, over: bool) -> float:
     return math.inf
 
 
@@ -42,11 +43,15 @@ class Loop:
     def solve(self, report: Callable[[int], None], attend: Attend = _unattended) -> None:
         """Returns when every rank's device is idle."""
         clock, total = self.simulation.clock, self.estimate.steps
-        stretch, pace = 1, 0.0
+        stretch, pace, finished = 1, 0.0, self.simulation.finished
         while True:
-            most = attend(done := clock.value, pace)
-            if done >= total:
+            done = clock.value
+            over = done >= total or bool(finished and any(self.context.allgather(bool(finished()))))
+            most = attend(done, pace, over)
+            if over:
                 return
+            if finished or self.simulation.after_step:
+                most = 1
             stretch = max(1, int(min(stretch, most, total - done)))
             pace = self._advance(stretch) / stretch
             report(clock.value)

@@ -1,5 +1,6 @@
 """What the caller asks of a run, beside its case."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hpcsim.errors import InputError
@@ -15,6 +16,8 @@ class Request:
     checkpoint_every: float | None = None
     trace: bool = False
     quiet: bool = False
+    remarks: Sequence[str] = ()
+    """Lines to print as the run starts."""
 
     def __post_init__(self) -> None:
         if self.restart and self.overwrite:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,7 @@ def find_restart(
         return earlier, None
     if folder.holds(CHECKPOINT):
         stored = open_checkpoint(folder.path / CHECKPOINT)
-        _refuse_another(stored.path, stored.notes, opening, job.extendable)
+        _refuse_another(stored.path, stored.notes, opening, job)
         return None, stored
     if earlier:
         refuse_another_run(folder.path, earlier, opening, job)
@@ -76,27 +77,30 @@ def refuse_another_run(
     """`earlier` is the summary in the folder `path`."""
     if earlier["status"] == "finished":
         advice = "A finished run keeps no checkpoint and is never changed: "
-        _refuse_another(f"the finished run in {path}", earlier, now, (), advice)
+        _refuse_another(
+            f"the finished run in {path}", earlier, now, replace(job, extendable=()), advice
+        )
     else:
-        _refuse_another(f"the run in {path}", earlier, now, job.extendable)
+        _refuse_another(f"the run in {path}", earlier, now, job)
 
 
 def _refuse_another(
     what: str | Path,
     earlier: Mapping[str, Any],
     now: Mapping[str, Any],
-    extendable: Any,
+    job: Job,
     advice: str = "Restart with the same case, ",
 ) -> None:
     pairs = [(f"the {key}", earlier[key], now[key]) for key in ("job", "precision")]
     settings = (by_contents(each["settings"], each.get("inputs", {})) for each in (earlier, now))
     for key, there, here in (*pairs, *_leaves("", *settings)):
         numbers = all(isinstance(each, int | float) for each in (there, here))
-        if there != here and not (key in extendable and numbers and here > there):
+        allowed = key in job.changeable or (key in job.extendable and numbers and here > there)
+        if there != here and not allowed:
             there, here = (json.dumps(each, ensure_ascii=False)[:200] for each in (there, here))
             raise InputError(
                 f"{what} is of another case: {key} is {there} there and {here} here"
-                + ", and may only grow" * (key in extendable)
+                + ", and may only grow" * (key in job.extendable)
                 + f". {advice}choose another --output, or replace the run with --overwrite"
             )
 

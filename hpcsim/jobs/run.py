@@ -1,6 +1,6 @@
 """Run a case, from its settings to its summary."""
 
-import math
+import functools
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -11,12 +11,14 @@ from typing import Any
 from hpcsim.errors import Error, InputError, NotFiniteError, WriteError
 from hpcsim.jobs import signals
 from hpcsim.jobs.case import Case, blaming, load_case
+from hpcsim.jobs.inputs import input_files
 from hpcsim.jobs.job import Estimate, Simulation
 from hpcsim.jobs.keeper import Keeper
 from hpcsim.jobs.loop import Loop
 from hpcsim.jobs.output import Output
 from hpcsim.jobs.progress import progress, say
 from hpcsim.jobs.request import Request
+from hpcsim.jobs.resources import releasing
 from hpcsim.jobs.restart import find_restart, remembering
 from hpcsim.jobs.sizing import size_up
 from hpcsim.jobs.summary import Stopwatch, noting_failure, opening_summary, plain, print_results
@@ -64,7 +66,7 @@ def run_case(
 ) -> dict[str, Any]:
     estimate = size_up(case, context).estimate
     path = Path("results", case.name) if output is None else Path(output).expanduser()
-    with _opened(path, case, context, request) as folder:
+    with _opened(path, case, context, request) as folder, releasing():
         return _run_in(path, folder, case, estimate, context, request)
 
 
@@ -73,8 +75,14 @@ def _opened(
     path: Path, case: Case, context: Context, request: Request
 ) -> Iterator[RunFolder | None]:
     """The locked folder on rank 0, which records there why the run failed if it does."""
-    names, opened = [*case.job.files, CHECKPOINT, PREVIEW, *[TRACE] * request.trace], []
-    context.once(lambda: opened.append(RunFolder(path, names, request.overwrite, request.restart)))
+    opened = []
+
+    def take() -> None:
+        names = [*case.job.files_of(case.settings), CHECKPOINT, PREVIEW, *[TRACE] * request.trace]
+        inputs = functools.partial(input_files, case.job, case.settings)
+        opened.append(RunFolder(path, names, request.overwrite, request.restart, inputs))
+
+    context.once(take)
     if context.rank:
         yield None
         return
@@ -113,10 +121,11 @@ def _run_in(
         keeper.begin(opening, stored)
         first = simulation.clock.value
         if speaks:
-            points, resumed = math.prod(estimate.shape), f", from step {first:,}" * bool(stored)
-            say(f"{case.job_label}: {points:,} points, {estimate.steps:,} steps{resumed}")
-            say(describe_machine(context))
-        with progress(estimate.steps, speaks, first) as report:
+            heading = _heading(case, estimate, simulation, first if stored else None)
+            say("\n".join([heading, describe_machine(context), *request.remarks]))
+        # An iteration prints its own line, and one step has no progress to show.
+        shown = speaks and not simulation.after_step and estimate.steps > 1
+        with progress(estimate.steps, shown, first) as report:
             context.synchronize()
             try:
                 loop.solve(report, keeper.attend)
@@ -126,10 +135,22 @@ def _run_in(
                 raise
     results = _results(simulation, Output(path, folder, context))
     context.synchronize()
-    summary = context.once(_finish, folder, results, estimate, stopwatch.read())
+    done = simulation.clock.value
+    summary = context.once(_finish, folder, results, estimate.points, done, stopwatch.read())
     if speaks:
         print_results(summary, path)
     return summary
+
+
+def _heading(case: Case, estimate: Estimate, simulation: Simulation, resumed: int | None) -> str:
+    unit = "iteration" if simulation.after_step else "step"
+    steps = f"{'at most ' * bool(simulation.finished)}{estimate.steps:,} {unit}"
+    parts = [
+        f"{estimate.points:,} points" if estimate.shape else estimate.size,
+        f"{steps}s" if estimate.steps != 1 else steps * bool(estimate.shape),
+        f"from {unit} {resumed:,}" if resumed is not None else "",
+    ]
+    return ": ".join(filter(None, [case.job_label, ", ".join(filter(None, parts))]))
 
 
 def _results(simulation: Simulation, output: Output) -> object:
@@ -140,18 +161,19 @@ def _results(simulation: Simulation, output: Output) -> object:
 
 
 def _finish(
-    folder: RunFolder, results: object, estimate: Estimate, seconds: dict[str, float]
+    folder: RunFolder, results: object, points: int, steps: int, seconds: dict[str, float]
 ) -> dict[str, Any]:
     if not isinstance(results, Mapping | None):
         raise Error(f"the job's results must be a dictionary, not {results!r:.60}")
-    updates = math.prod(estimate.shape) * estimate.steps
+    rate = {"updates_per_second": steps and points * steps / seconds["solve"]} if points else {}
     if CHECKPOINT in folder.summary["files"]:
-        folder.sync()  # The results must be on the disk before the checkpoint leaves it.
+        # The results must be on the disk before the checkpoint leaves it.
+        folder.sync(everything=True)
     folder.update(
         status="finished",
-        step=estimate.steps,
+        step=steps,
         seconds=seconds,
-        updates_per_second=updates and updates / seconds["solve"],
+        **rate,
         results=plain(results or {}),
     )
     folder.remove([CHECKPOINT])

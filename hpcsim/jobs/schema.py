@@ -1,6 +1,8 @@
 """Check a case's tables against a job's settings, and list those settings for help."""
 
 import ast
+import difflib
+import functools
 import inspect
 import itertools
 import json
@@ -9,11 +11,13 @@ import re
 import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any, get_args, get_origin
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import pydantic
 
 from hpcsim.errors import InputError
+from hpcsim.jobs.command import Flag
 from hpcsim.jobs.discovery import suggestion
 from hpcsim.jobs.job import Settings
 
@@ -46,6 +50,8 @@ def validate(model: type[Settings], tables: Mapping[str, Any]) -> Settings:
     key = "".join(map(_spelt, problem["loc"])).removeprefix(".")
     if problem["type"] == "extra_forbidden":
         raise InputError(f"unknown key {key}: {_right_key(model, problem['loc'])}")
+    if key in model.model_fields and (flags := flags_of(model.model_fields[key])):
+        key += f" (--{flags[0]})"
     if problem["type"] == "missing":
         raise InputError(f"{key} is missing")
     if problem["type"] == "value_error":
@@ -84,25 +90,59 @@ def _right_key(model: type[Settings], location: tuple[int | str, ...]) -> str:
     elsewhere = [".".join(key) for key in keys if key[-1] == word]
     if word == "job":
         return "it belongs at the top, before any [table]"
+    for key, field in model.model_fields.items():
+        if not tables and difflib.get_close_matches(word, flags_of(field), cutoff=0.8):
+            return f"did you mean {key} (--{flags_of(field)[0]})?"
     return f"did you mean {elsewhere[0]}?" if elsewhere else suggestion(word, siblings)
 
 
-def settings_of(model: type[pydantic.BaseModel], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """Every dotted key, with its help. NAME stands for a name that the user chooses."""
-    docstrings = _docstrings(model)
-    for name, field in model.model_fields.items():
-        kinds = (field.annotation, *get_args(field.annotation))
-        table = next(
-            (k for k in kinds if isinstance(k, type) and issubclass(k, pydantic.BaseModel)), None
-        )
-        key = prefix + name + ".NAME" * (get_origin(field.annotation) is dict)
-        text = field.description or docstrings.get(name, "")
-        if table is None or text:
+def settings_of(model: type[pydantic.BaseModel]) -> Iterator[tuple[str, str]]:
+    """Every dotted key, with its help."""
+    for key, field, owner in fields_of(model):
+        name = key.removesuffix(".NAME").rpartition(".")[2]
+        text = field.description or _docstrings(owner).get(name, "")
+        if text or not _table_of(field):
             yield key, _with_default(" ".join(text.split()), field)
-        if table:
-            yield from settings_of(table, f"{key}.")
 
 
+def fields_of(model: type[pydantic.BaseModel], prefix: str = "") -> Iterator[tuple[str, Any, type]]:
+    """Every dotted key, its field and its table. NAME stands for a name that the user chooses."""
+    for name, field in model.model_fields.items():
+        key = prefix + name + ".NAME" * (get_origin(field.annotation) is dict)
+        yield key, field, model
+        if table := _table_of(field):
+            yield from fields_of(table, f"{key}.")
+
+
+def _table_of(field: Any) -> type[pydantic.BaseModel] | None:
+    kinds = (field.annotation, *get_args(field.annotation))
+    return next(
+        (k for k in kinds if isinstance(k, type) and issubclass(k, pydantic.BaseModel)), None
+    )
+
+
+def flags_of(field: Any) -> list[str]:
+    """A key's other flags."""
+    nested = (getattr(each, "__metadata__", ()) for each in get_args(field.annotation))
+    marks = itertools.chain(field.metadata, *nested)
+    return [each.name for each in marks if isinstance(each, Flag)]
+
+
+def kinds_of(field: Any) -> set[Any]:
+    """The types that a key's value may have, other than None."""
+
+    def within(annotation: Any) -> set[Any]:
+        origin, parts = get_origin(annotation), get_args(annotation)
+        if origin in (Union, UnionType):
+            return set().union(*map(within, parts))
+        if origin is Annotated:
+            return within(parts[0])
+        return set(map(type, parts)) if origin is Literal else {origin or annotation}
+
+    return within(field.annotation) - {NoneType}
+
+
+@functools.lru_cache(maxsize=64)
 def _docstrings(model: type) -> dict[str, str]:
     """The text under each key. Pydantic's own search for it slows every start by half a second."""
     found = {}

@@ -1,11 +1,14 @@
 """Turn SIGUSR1, SIGTERM, SIGHUP and Ctrl-C into a request to stop, which every run polls."""
 
+import os
 import signal
+from pathlib import Path
 from types import FrameType
 
 _SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 _received: list[str] = []
+_stop_files: list[Path] = []
 
 
 def listen() -> None:
@@ -21,10 +24,16 @@ def listen() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
 
 
+def watch(stop_file: Path | None) -> None:
+    """Take this file, once it exists, as one more signal."""
+    _stop_files[:] = [stop_file] if stop_file else []
+
+
 def requested() -> str | None:
     """From any thread: the name of the first signal that came, if one has."""
     pending = "SIGUSR1" if signal.SIGUSR1 in signal.sigpending() else None
-    return next(iter(_received), pending)
+    files = (each.name for each in _stop_files if os.path.exists(each))
+    return next(iter(_received), pending) or next(files, None)
 
 
 def request(name: str = "SIGUSR1") -> None:

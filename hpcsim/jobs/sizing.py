@@ -68,14 +68,13 @@ def _measure(case: Case, ranks: int) -> tuple[Estimate, str, int]:
         raise Error(f"the job's estimate must give a whole number of steps, not {estimate.steps}")
     # As Python's integers, since a product of NumPy's can overflow.
     shape, halo = tuple(map(int, estimate.shape)), estimate.thinnest_block
-    parts = partition(shape, ranks, (halo,) * len(shape))
-    points = math.prod(-(-n // p) + 2 * halo * (p > 1) for n, p in zip(shape, parts))
-    reals = {
-        f"{math.prod(shape):,} points": points * estimate.reals_per_point,
-        **estimate.other_reals,
-    }
     estimate = replace(estimate, shape=shape, steps=int(steps))
-    return estimate, max(reals, key=reals.__getitem__), sum(reals.values())
+    reals = {name: int(count) for name, count in estimate.other_reals.items()}
+    if shape:
+        parts = partition(shape, ranks, (halo,) * len(shape))
+        points = math.prod(-(-n // p) + 2 * halo * (p > 1) for n, p in zip(shape, parts))
+        reals = {f"{estimate.points:,} points": points * estimate.reals_per_point, **reals}
+    return estimate, max(reals, key=reals.__getitem__, default="its code"), sum(reals.values())
 
 
 def _check_memory(rank_bytes: int, largest: str, context: Context) -> None:

@@ -39,7 +39,7 @@ class State:
         for name, value in simulation.state.items():
             if not _is_storable(value):
                 raise Error(f"a job's state holds fields and arrays, but {name} is {value!r:.60}")
-        self._start = reachable(simulation.advance)
+        self._start = self._reachable()
         found = [each.value for each in self._start.values() if isinstance(each.value, Step)]
         unlisted = [step for step in dict.fromkeys(found) if step not in simulation.steps]
         for step in unlisted:
@@ -70,11 +70,12 @@ class State:
 
     @property
     def nbytes(self) -> int:
-        """Of its fields and samplers, over all ranks."""
-        return sum(spread.nbytes for spread in _spreads(self._values).values())
+        """Of its fields, samplers and listed arrays, over all ranks."""
+        arrays = filter(_is_array, self._simulation.state.values())
+        return sum(each.nbytes for each in (*_spreads(self._values).values(), *arrays))
 
     def save(self, path: Path, notes: Mapping[str, Any]) -> None:
-        context, now = self._context, reachable(self._simulation.advance)
+        context, now = self._context, self._reachable()
         swapped = self._swapped(now)
         values, replaced = self._values_in(now, swapped)
         python, lost = self._python.changes(now, replaced)
@@ -131,6 +132,9 @@ class State:
                 stored.read(name, into, context)
                 if value is not None:
                     self._write(value, into.local.view(self._array(value).dtype))
+
+    def _reachable(self) -> dict[str, Place]:
+        return {} if self._simulation.state_is_whole else reachable(self._simulation.advance)
 
     def _refusal(self, stored: Stored) -> InputError | None:
         notes, context = stored.notes, self._context

@@ -116,8 +116,9 @@ def print_results(summary: dict[str, Any], path: Path) -> None:
             f"{balance['exposed_communication_seconds']:.3g} s. The busiest had "
             f"{balance['imbalance']:.0%} more work than the mean."
         )
+    seconds, rate = summary["seconds"], summary.get("updates_per_second")
     say(
-        f"Solved in {summary['seconds']['solve']:.3g} s "
-        f"({summary['updates_per_second'] / 1e6:,.0f} M "
-        f"updates/s), {summary['seconds']['total']:.3g} s in all. Results are in {path}"
+        f"Solved in {seconds['solve']:.3g} s"
+        + ("" if rate is None else f" ({rate / 1e6:,.0f} M updates/s)")
+        + f", {seconds['total']:.3g} s in all. Results are in {path}"
     )

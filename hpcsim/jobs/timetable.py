@@ -29,9 +29,13 @@ class Due:
 
 
 class Timetable:
-    """By this rank's clock, from when it is made. `nbytes` is the size of a checkpoint."""
+    """By this rank's clock, from when it is made. `nbytes` is the size of a checkpoint.
 
-    def __init__(self, request: Request, nbytes: int) -> None:
+    With `each_step`, one is due after every step, unless the request gives a time between them.
+    """
+
+    def __init__(self, request: Request, nbytes: int, each_step: bool = False) -> None:
+        self._each_step = each_step and not request.checkpoint_every
         limit, self._every = request.time_limit or math.inf, request.checkpoint_every
         self._deadline = request.started + limit - min(_TRACE_SECONDS * request.trace, limit / 4)
         # A mere guess must leave some time to work in.
@@ -47,7 +51,7 @@ class Timetable:
         seconds = min((stop_at - now) / 2, self._checkpoint_at - now)
         return Due(
             stop=now + pace >= stop_at,
-            checkpoint=stepped and now >= self._checkpoint_at,
+            checkpoint=stepped and (self._each_step or now >= self._checkpoint_at),
             preview=stepped and now >= self._preview_at,
             steps=seconds / pace + 1 if pace else math.inf,
         )

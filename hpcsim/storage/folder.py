@@ -1,11 +1,12 @@
 """A run's folder and its `summary.json`, kept so that nothing is lost by accident."""
 
 import fcntl
+import fnmatch
 import itertools
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TextIO
@@ -70,16 +71,42 @@ def read_summary(folder: Path) -> dict[str, Any]:
     return {}
 
 
+def refuse_inputs(doomed: Iterable[Path], inputs: Callable[[], Iterable[Path]]) -> None:
+    """`doomed` would be removed or replaced. `inputs` is asked only if one of them exists."""
+    if files := {_identity(each): each for each in doomed if os.path.exists(each)}:
+        for identity in filter(files.__contains__, map(_identity, inputs())):
+            raise InputError(
+                f"{files[identity]} is an input of this run, which would destroy it: choose "
+                "another output folder"
+            )
+
+
+def _identity(path: Path) -> tuple[int, int] | Path:
+    """The same for all the names and links of one file."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return path
+    return status.st_dev, status.st_ino
+
+
 class RunFolder:
     """Locks the folder, and refuses it if the run would replace anything without leave.
 
     Nothing in it changes until `begin`, so a run that fails to set up leaves an older one whole.
+    `names` are the files to come, and may hold wildcards. `inputs` gives those that the run reads.
     """
 
     def __init__(
-        self, path: Path, names: Iterable[str], overwrite: bool, restart: bool = False
+        self,
+        path: Path,
+        names: Iterable[str],
+        overwrite: bool,
+        restart: bool = False,
+        inputs: Callable[[], Iterable[Path]] = tuple,
     ) -> None:
-        self.path = path
+        self.path, self._inputs = path, inputs
+        self._unsynced: set[str] = set()
         self.earlier: dict[str, Any] = {}
         """The summary of the run that the folder held, if it held one."""
         self.summary: dict[str, Any] = {}
@@ -97,6 +124,8 @@ class RunFolder:
                 raise InputError(
                     f"{path / CHECKPOINT} is not beside its run's {SUMMARY}: copy the whole folder"
                 )
+            names = [each for name in names for each in self._matching(name)]
+            refuse_inputs((path / name for name in (*self._earlier, *names)), inputs)
             for name in names:
                 self._refuse_foreign(name)
         except BaseException:
@@ -142,6 +171,11 @@ class RunFolder:
         paths = (self.path / name for name in earlier["files"])
         return [each.name for each in paths if not (each.is_symlink() or each.is_dir())]
 
+    def _matching(self, name: str) -> list[str]:
+        if not {"*", "?"} & set(name):
+            return [name]
+        return sorted(fnmatch.filter(os.listdir(self.path), name.replace("[", "[[]")))
+
     def _refuse_foreign(self, name: str) -> None:
         if os.path.lexists(self.path / name) and name not in self._earlier:
             raise InputError(
@@ -173,11 +207,17 @@ class RunFolder:
                 (self.path / name).unlink(missing_ok=True)
             self.update(files=[name for name in self.summary["files"] if name not in own])
 
+    def keep_only(self, names: Collection[str]) -> None:
+        """Remove the run's other files: those that it wrote after its checkpoint."""
+        self.remove(set(self.summary["files"]) - set(names))
+
     def claim(self, name: str) -> None:
         """Record that the run writes this file, before it does."""
+        self._unsynced.add(name)
         if name in self.summary["files"]:
             return
         if os.path.lexists(path := self.path / name):
+            refuse_inputs([path], self._inputs)
             # It came while the run went on. A refusal now would lose the run, so both are kept.
             places = (path.with_stem(f"{path.stem}.kept{n}") for n in itertools.count(1))
             kept = path.rename(next(each for each in places if not os.path.lexists(each)))
@@ -191,11 +231,13 @@ class RunFolder:
             print(text, file=file)
         self.summary = summary
 
-    def sync(self) -> None:
-        """Wait until the run's files are on the disk."""
-        for name in self.summary["files"]:
+    def sync(self, everything: bool = False) -> list[str]:
+        """Wait until the files claimed since the last call are on the disk. Lists all the run's."""
+        for name in self.summary["files"] if everything else self._unsynced:
             with suppress(FileNotFoundError):
                 sync(self.path / name)
+        self._unsynced.clear()
+        return list(self.summary["files"])
 
     def close(self) -> None:
         with suppress(OSError):

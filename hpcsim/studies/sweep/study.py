@@ -102,7 +102,8 @@ def _check_all(
         try:
             case = base.load(each)
             known_by = identity(identity_of(case, context.precision))
-            pictures = sum(name.endswith((".png", ".pdf", ".svg")) for name in case.job.files)
+            names = case.job.files_of(case.settings)
+            pictures = sum(name.endswith((".png", ".pdf", ".svg")) for name in names)
             checked.append(Checked(each, known_by, size_up(case, context), pictures=pictures))
         except Exception as error:
             checked.append(Checked(each, known_by, refusal=explain(error)))

@@ -1,0 +1,105 @@
+"""Make a job that also takes the command line of the RELION program that it stands in for."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import hpcsim
+from hpcsim_cryoem.jobs.foreign_flags import TUNING, Foreign, of_relion_refine, translate
+from hpcsim_cryoem.jobs.pipeline import pipeline_control
+from hpcsim_cryoem.jobs.settings import Iterative
+
+_WHERE_AND_HOW_FAST = ("project", "scratch_dir", "memory_GB")
+_OF_AN_ITERATION = ("_it*_data.star", "_it*_model.star", "_it*_class???.mrc", "_it*_classes.mrcs")
+
+# The GUI says "no" to these by leaving them out.
+_ON_BY_DEFAULT = ("ctf", "zero_mask", "flatten_solvent")
+
+
+def relion_job(
+    settings: type[hpcsim.Settings],
+    estimate: Callable[[Any], hpcsim.Estimate],
+    setup: Callable[[Any, hpcsim.Context], hpcsim.Simulation],
+    files: Sequence[str] | Callable[[Any], Sequence[str]] = (),
+    *,
+    name_key: str = "prefix",
+    ignored: Collection[str] = (),
+    implied: Collection[str] = (),
+    refused: Mapping[str, str] | None = None,
+    reads: Callable[[Any], Iterable[Path]] = lambda settings: (),
+    extendable: Sequence[str] = ("iterations",),
+    grow: Callable[[Any, int], Mapping[str, Any]] | None = None,
+) -> hpcsim.Job:
+    """`--o FOLDER/NAME` sets the output folder and the key `name_key`. With no such key, all of it
+    is the folder.
+
+    `files` is a function of the settings, or names that may hold keys, as "{prefix}_data.star"
+    does. `reads` gives the inputs that are neither a setting nor a particle's stack. `ignored`,
+    `implied` and `refused` are as in `Foreign`, beside the flags that all jobs treat alike.
+    """
+    iterative = settings if issubclass(settings, Iterative) else None
+    shared = of_relion_refine(iterative) if iterative else Foreign()
+    foreign = Foreign(
+        (*shared.ignored, *ignored),
+        (*shared.implied, *implied),
+        {**shared.refused, **(refused or {})},
+    )
+    named = name_key in settings.model_fields
+
+    def names(given: Any) -> list[str]:
+        own = files(given) if callable(files) else [name.format_map(vars(given)) for name in files]
+        return [*own, *(given.prefix + each for each in _OF_AN_ITERATION if iterative)]
+
+    @contextmanager
+    def command(given: hpcsim.Command) -> Iterator[None]:
+        pasted = "pipeline_control" in given.flags
+        with pipeline_control(given):
+            _take_output(given, name_key if named else None)
+            if iterative:
+                translate(iterative, given)
+            if iterative and pasted:
+                _remark_on_absent(given)
+            foreign.take(given)
+            yield
+
+    accepted = ", --".join([*TUNING, *foreign.ignored, *foreign.implied])
+    return hpcsim.Job(
+        settings,
+        estimate,
+        setup,
+        files=names,
+        grow=grow,
+        extendable=extendable,
+        changeable=_WHERE_AND_HOW_FAST,
+        reads=reads,
+        command=command,
+        flags_help={
+            "--o FOLDER" + "/NAME" * named: "Sets --output" + f" and --{name_key}" * named + ".",
+            "--pipeline_control FOLDER": "Write RELION's exit markers there, and obey its abort.",
+            "RELION's other flags": f"These are accepted, and change nothing: --{accepted}.",
+        },
+    )
+
+
+def _take_output(command: hpcsim.Command, name_key: str | None) -> None:
+    if "o" not in command.flags:
+        return
+    if not (text := command.flags.pop("o")):
+        raise hpcsim.InputError("--o is empty: is a shell variable unset?")
+    if command.output is not None:
+        raise hpcsim.InputError("--o and --output both give the output folder: choose one")
+    folder, name = os.path.split(text)
+    if name_key is None or name in ("", ".", ".."):
+        command.output = text
+    else:
+        command.output, command.flags[name_key] = folder or ".", name
+
+
+def _remark_on_absent(command: hpcsim.Command) -> None:
+    command.remarks += [
+        f"--{name} is on by default here, though the command lacks it: --{name} false turns it off."
+        for name in _ON_BY_DEFAULT
+        if name not in command.flags
+    ]
