@@ -37,7 +37,8 @@ class Piece:
         for box in boxes:
             tiling = tile(schedule, target, box, self.units)
             self.units, words = self.units + tiling.units, words + tiling.words
-        words += tile(schedule, target, boxes[0], self.units).words * (room - len(boxes))
+        if spare := room - len(boxes):
+            words += tile(schedule, target, boxes[0], self.units).words * spare
         self._words = lambda slices: launch_words(frame, first_unit, backwards, slices) + words
         self._whole = self._words(range(SLICES))
         self._threads, self._stride = schedule.threads, SLICES
@@ -93,6 +94,9 @@ class Plan:
         schedule = choose_schedule(program, device.target, frame, every, wish)
         self._sweeps: list[Sweep] = []
         for backwards, each in zip((False, True), regions):
+            if backwards and each is regions[0] and not device.asynchronous:
+                self._sweeps *= 2  # A CPU takes its units in one order.
+                break
             self.units, sweep = 0, Sweep([], [], [])
             for pieces, boxes in zip(vars(sweep).values(), each.groups()):
                 at_once = boxes and device.asynchronous and pieces is sweep.boundary

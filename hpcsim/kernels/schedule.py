@@ -1,5 +1,6 @@
 """How the points of a box are shared among threads. A schedule never changes a stored bit."""
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -49,7 +50,8 @@ class Box:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(max(0, stop - start) for start, stop in zip(self.start, self.stop))
+        start, stop = self.start, self.stop
+        return max(0, stop[0] - start[0]), max(0, stop[1] - start[1]), max(0, stop[2] - start[2])
 
     @property
     def points(self) -> int:
@@ -111,10 +113,12 @@ def choose_schedule(
 
     The boxes are the parts of one that starts at (0, 0, 0).
     """
-    planes, rows, length = (max(box.stop[axis] for box in boxes) for axis in range(3))
-    usual = _default_schedule(program, target, frame, Box((0, 0, 0), (planes, rows, length)))
     if target.kind == "cpu":
-        return wish or usual
+        return wish or _cpu_schedule(target.vector_bytes, program.real, _is_heavy(program))
+    planes, rows, length = map(max, zip(*(box.stop for box in boxes)))
+    usual = _gpu_schedule(program, frame, Box((0, 0, 0), (planes, rows, length)))
+    if not (wish or usual.width > 1):
+        return usual
     wish = wish or usual
     return replace(
         wish, width=_aligned_width(wish.width, frame, boxes), wide=wish.wide or usual.wide
@@ -127,11 +131,17 @@ def _aligned_width(width: int, frame: Frame, boxes: Sequence[Box]) -> int:
     return math.gcd(width, frame.origin, *frame.strides, *columns)
 
 
-def _default_schedule(program: Program, target: Target, frame: Frame, box: Box) -> Schedule:
-    heavy = program.operations.total() > _LIGHT_KERNEL
-    if target.kind == "cpu":
-        lanes = target.vector_bytes // np.dtype(program.real).itemsize
-        return Schedule(width=lanes, prefetch=2 * heavy)
+def _is_heavy(program: Program) -> bool:
+    return program.operations.total() > _LIGHT_KERNEL
+
+
+@functools.cache
+def _cpu_schedule(vector_bytes: int, real: str, heavy: bool) -> Schedule:
+    return Schedule(width=vector_bytes // np.dtype(real).itemsize, prefetch=2 * heavy)
+
+
+def _gpu_schedule(program: Program, frame: Frame, box: Box) -> Schedule:
+    heavy = _is_heavy(program)
     wide = max(frame.storage, box.points, *map(operator.sub, frame.high, frame.low)) >= 2**30
     fields = program.fields
     planes, rows, length = box.shape

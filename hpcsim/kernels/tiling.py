@@ -43,16 +43,16 @@ def launch_words(frame: Frame, first_unit: int, backwards: bool, slices: range) 
 
 def tile(schedule: Schedule, target: Target, box: Box, first: int) -> Tiling:
     """`first` counts the units of the launch's earlier boxes."""
-    _, rows, length = box.shape
+    _, rows, length = shape = box.shape
     if target.kind == "cpu":
         # The thread count plays no part, so sums do not depend on it.
-        size = min(max(box.points // 1024, 512), 16384) // 64 * 64
+        size = min(max(math.prod(shape) // 1024, 512), 16384) // 64 * 64
         tiles = (1, max(1, size // max(1, length)), size)
     elif schedule.flat:
         tiles = (schedule.depth, 1, schedule.width)
     else:
         tiles = (schedule.depth, schedule.block[1], schedule.block[0] * schedule.width)
-    counts = [max(1, -(-extent // each)) for extent, each in zip(box.shape, tiles)]
+    counts = [-(-extent // each) or 1 for extent, each in zip(shape, tiles)]
     units = math.prod(counts)
     if target.kind == "gpu" and schedule.flat:
         units = -(-units // schedule.threads)

@@ -1,6 +1,7 @@
 """The objects that a kernel is called with, as types for the compiler and words for a launch."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,13 +20,16 @@ _SCALARS = {
     complex: types.ScalarType("complex"),
 }
 _DTYPE_NAMES = {np.dtype(name): name for name in types.ARRAY_DTYPES}  # `dtype.name` is slow.
+_AS_THEY_ARE = frozenset({*_SCALARS, np.ndarray})
+_array_type = functools.cache(types.ArrayType)
 _COUNTER, _SUBSET = types.CounterType(), types.SubsetType()
 
 
 def plain(value: Any) -> Any:
     """NumPy's scalars as Python's, in plain or named tuples too."""
     if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(map(plain, value))
+        items = [item if type(item) in _AS_THEY_ARE else plain(item) for item in value]
+        return tuple(items) if type(value) is tuple else getattr(value, "_make", tuple)(items)
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -46,6 +50,8 @@ def types_of(
 
 
 def _type_of(value: Any, name: str, context: Context) -> types.Type:
+    if isinstance(value, context.xp.ndarray):
+        return _array(value, name)
     if isinstance(value, Field | Counter | Reduction | Subset):
         if value.context.device.xp is not context.xp:
             raise KernelError(f"{name} is on another device than the kernel's other arguments")
@@ -56,27 +62,26 @@ def _type_of(value: Any, name: str, context: Context) -> types.Type:
         return _COUNTER if isinstance(value, Counter) else _SUBSET
     if isinstance(value, tuple):
         return _numbers(value, name)
-    if not isinstance(value, context.xp.ndarray):
-        if hasattr(value, "shape"):
-            raise KernelError(
-                f"{name} is not an array of this device: make it with context.xp.asarray"
-            )
-        raise KernelError(
-            f"{name} is a {type(value).__name__}, but a kernel takes numbers, tuples of numbers, "
-            "fields, arrays, counters, reductions and subsets"
-        )
+    if hasattr(value, "shape"):
+        raise KernelError(f"{name} is not an array of this device: make it with context.xp.asarray")
+    raise KernelError(
+        f"{name} is a {type(value).__name__}, but a kernel takes numbers, tuples of numbers, "
+        "fields, arrays, counters, reductions and subsets"
+    )
+
+
+def _array(value: Any, name: str) -> types.Type:
     if value.dtype not in _DTYPE_NAMES:
         raise KernelError(f"{name} is {value.dtype}, not one of {', '.join(types.ARRAY_DTYPES)}")
     if not (value.flags.c_contiguous and value.ndim):
         raise KernelError(f"{name} must be contiguous and have an axis: use xp.ascontiguousarray")
-    if value.dtype.kind == "c" and value.size and context.device.address(value) % value.itemsize:
-        raise KernelError(f"{name} does not start at a multiple of its item's size: pass a copy")
-    return types.ArrayType(_DTYPE_NAMES[value.dtype], value.ndim)
+    return _array_type(_DTYPE_NAMES[value.dtype], value.ndim)
 
 
 def _numbers(value: Any, name: str) -> types.Type:
     if isinstance(value, tuple):
-        return types.TupleType(tuple(_numbers(item, name) for item in value), type(value))
+        items = [_SCALARS.get(type(item)) or _numbers(item, name) for item in value]
+        return types.TupleType(tuple(items), type(value))
     if type(value) not in _SCALARS:
         raise KernelError(f"the tuple {name} holds a {type(value).__name__}, not only numbers")
     return _SCALARS[type(value)]
@@ -84,20 +89,20 @@ def _numbers(value: Any, name: str) -> types.Type:
 
 def precision(of: Sequence[types.Type], context: Context) -> str:
     """The widest among the real fields and arrays, or else the context's."""
-    dtypes = {types.part_dtype(getattr(each, "dtype", "")) for each in of}
-    if "float64" in dtypes:
+    dtypes = {getattr(each, "dtype", None) for each in of}
+    if "float64" in dtypes or "complex128" in dtypes:
         return "float64"
-    return "float32" if "float32" in dtypes else PRECISIONS[context.precision]
+    return "float32" if dtypes & {"float32", "complex64"} else PRECISIONS[context.precision]
 
 
 def words_of(value: Any, context: Context) -> Sequence[Any]:
     """For all but reductions, whose words depend on the launch."""
+    if isinstance(value, context.xp.ndarray):
+        return context.device.address(value), *value.shape
     if isinstance(value, Field):
         return value.storage.address, *value.words, *(value.alarm.words() if value.alarm else ())
     if type(value) in _SCALARS:
         return (value.real, value.imag) if type(value) is complex else (value,)
     if isinstance(value, tuple):
         return [word for item in value for word in words_of(item, context)]
-    if isinstance(value, Counter | Subset):
-        return value.words()
-    return context.device.address(value), *value.shape
+    return value.words()

@@ -9,23 +9,29 @@ from typing import Any, overload
 
 from hpcsim.devices.choice import target_of
 from hpcsim.errors import KernelError
-from hpcsim.kernels.plan import Plan
 from hpcsim.kernels.reading.read import definition_place, read_kernel
 from hpcsim.kernels.reading.source import Refusal, syntax_tree
 from hpcsim.kernels.schedule import Box, Frame, Schedule, choose_schedule
 from hpcsim.kernels.signature import Signature
-from hpcsim.kernels.translation import Translation, emit
+from hpcsim.kernels.translation import TRANSLATING, Translation, emit
 from hpcsim.parallel.context import Context, default_context
 from hpcsim.parallel.field import Field
 from hpcsim.parallel.index_layout import IndexLayout
 from hpcsim.parallel.layout import Layout
 from hpcsim.parallel.recording import is_recording, issue
 from hpcsim.steps.arguments import plain
+from hpcsim.steps.lane import Lanes
 from hpcsim.steps.launch import Launch
 from hpcsim.steps.values import Counter, Reduction, Subset
 
 # A GPU's launch holds fewer than 2**31 blocks.
 _MOST_INDICES = 2**37
+
+
+@functools.lru_cache
+def _is_placed(kind: type) -> bool:
+    """Whether such an argument has a context. Asking an abstract class is slow."""
+    return issubclass(kind, Layout | Field | Subset | Reduction | Counter)
 
 
 class Kernel:
@@ -38,8 +44,7 @@ class Kernel:
         self.function, self.is_stencil, self.approximate = function, stencil, approximate
         self.schedule: Schedule | None = None
         """Overrides the schedule that is chosen from the kernel and the box."""
-        self.plans: dict[Any, Plan] = {}
-        self._translations: dict[Any, Translation] = {}
+        self._translations: dict[Any, Lanes] = {}
         self._signature = inspect.signature(function)
         names = list(self._signature.parameters)
         self.parameters = names[not stencil :]
@@ -75,13 +80,17 @@ class Kernel:
             f"{definition_place(self.function)}: {self.function.__name__}: {problem}"
         )
 
-    def translate(self, signature: Signature, context: Context) -> Translation:
-        key = signature, context.device
-        translation = self._translations.get(key)
-        if translation is None or not translation.is_current():
-            translation = Translation(self.function, signature, self.approximate, context.device)
-            self._translations[key] = translation
-        return translation
+    def translate(self, signature: Signature, context: Context) -> Lanes:
+        device = context.device
+        key = signature, device.identity if device.asynchronous else device
+        known = self._translations.get(key)
+        if known and known.translation.is_current():
+            return known
+        with TRANSLATING:
+            if self._translations.get(key) is known:
+                translation = Translation(self.function, signature, self.approximate, device)
+                self._translations[key] = Lanes(translation)
+            return self._translations[key]
 
     def fold(self, partials: Any, reduction: Reduction) -> Launch:
         launch = Launch(_fold, partials.size, False, (partials, reduction), reduction.context)
@@ -112,10 +121,8 @@ class Kernel:
             )
         if counted and math.prod(counts) > _MOST_INDICES:
             raise self.error(f"it cannot run over {over}: a launch takes at most 2**37 indices")
-        placed = (
-            a for a in arguments if isinstance(a, Layout | Field | Subset | Reduction | Counter)
-        )
-        context = next((each.context for each in placed), None) or default_context()
+        placed = [each.context for each in arguments if _is_placed(type(each))]
+        context = placed[0] if placed else default_context()
         return Launch(self, over, False, arguments[1:], context)
 
 

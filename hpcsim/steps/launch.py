@@ -11,17 +11,18 @@ from hpcsim.errors import KernelError
 from hpcsim.kernels.form import Reach
 from hpcsim.kernels.plan import Plan
 from hpcsim.kernels.schedule import Schedule
-from hpcsim.kernels.signature import SameAs, Signature
-from hpcsim.kernels.translation import Translation
+from hpcsim.kernels.signature import ArrayType, Signature
 from hpcsim.parallel.context import Context
 from hpcsim.parallel.exchange import Exchange, GhostReads
 from hpcsim.parallel.field import Field
 from hpcsim.parallel.layout import Layout
 from hpcsim.steps.arguments import precision, types_of, words_of
+from hpcsim.steps.lane import MOST_PLANS, Lanes
 from hpcsim.steps.overlap import regions, run_sweep
 from hpcsim.steps.values import Counter, Reduction, Subset
 
-_MOST_PLANS = 64
+_CHANGING = Field | Counter | Reduction
+"""The arguments whose words change between runs."""
 
 
 @functools.lru_cache(maxsize=1024)
@@ -34,9 +35,8 @@ class Launchable(Protocol):
 
     parameters: list[str]
     schedule: Schedule | None
-    plans: dict[Any, Plan]
 
-    def translate(self, signature: Signature, context: Context) -> Translation: ...
+    def translate(self, signature: Signature, context: Context) -> Lanes: ...
     def error(self, problem: str) -> KernelError: ...
     def fold(self, partials: Any, reduction: Reduction) -> "Launch": ...
 
@@ -78,23 +78,33 @@ class Launch:
     def bind(self) -> None:
         """Translate the kernel for the arguments as they are now, and check them against it."""
         signature, self._schedule = self.signature(), self.kernel.schedule
-        self.translation = self.kernel.translate(signature, self.context)
+        lanes = self.kernel.translate(signature, self.context)
+        self.translation, self._lane = lanes.translation, lanes.current(self.context.device)
         accesses = self.translation.program.accesses
-        # Only these three kinds have words that change between runs.
-        self._passed = [
-            v if isinstance(v, Field | Counter | Reduction) else list(words_of(v, self.context))
-            for v, of in zip(self.values, signature.arguments)
-            if not isinstance(of, SameAs)
-        ]
+        self._passed: list[Any] = []
+        self._arrays: dict[int, tuple[int, int]] = {}
+        """By argument, the first and the last address of each that is not empty."""
+        for number in accesses:
+            value = self.values[number]
+            words = value if isinstance(value, _CHANGING) else list(words_of(value, self.context))
+            self._passed.append(words)
+            if type(signature.arguments[number]) is ArrayType and value.size:
+                self._arrays[number] = words[0], words[0] + value.nbytes - 1
+                if words[0] % value.itemsize and value.dtype.kind == "c":
+                    raise self.kernel.error(
+                        f"{self.kernel.parameters[number]} does not start at a multiple of its "
+                        "item's size: pass a copy"
+                    )
         self._written: list[Field] = []
         self.ghost_reads: list[tuple[Field, Reach]] = []
         self._reductions: list[Reduction] = []
         self._plans: dict[bool, tuple[Plan, list[Launch]]] = {}
         vars(self).pop("_totals", None)
+        counts = self._counts()
         for number, access in accesses.items():
             value, name = self.values[number], self.kernel.parameters[number]
             if access.by_own_index:
-                self._check_lengths(value, name, access.by_own_index)
+                self._check_lengths(value, name, access.by_own_index, counts)
             if access.by_constants_only and self.stencil:
                 self._check_not_a_field(value, name)
             if isinstance(value, Field):
@@ -113,7 +123,7 @@ class Launch:
                     f"{name} is the subset that it runs over: append to another"
                 )
             elif access.written and isinstance(value, self.context.xp.ndarray):
-                self._check_writable(value, name)
+                self._check_writable(number)
 
     def _check_not_a_field(self, array: Any, name: str) -> None:
         if isinstance(self.over, Layout) and array.shape == self.over.shape:
@@ -122,18 +132,18 @@ class Launch:
                 f"every point would use the same item: pass grid.field({name})"
             )
 
-    def _check_writable(self, array: Any, name: str) -> None:
+    def _check_writable(self, number: int) -> None:
+        array, names = self.values[number], self.kernel.parameters
         if isinstance(array, np.ndarray) and not array.flags.writeable:
-            raise self.kernel.error(f"{name} is written, but is read-only")
-        address = self.context.device.address
-        for other, other_name in zip(self.values, self.kernel.parameters):
-            if other is not array and isinstance(other, self.context.xp.ndarray):
-                gap = address(other) - address(array)
-                same = gap == 0 and (other.shape, other.dtype) == (array.shape, array.dtype)
-                if -other.nbytes < gap < array.nbytes and array.size and other.size and not same:
+            raise self.kernel.error(f"{names[number]} is written, but is read-only")
+        first, last = self._arrays.get(number, (0, -1))
+        for each, (start, end) in self._arrays.items():
+            if start <= last and first <= end and each != number:
+                other = self.values[each]
+                if (start, other.shape, other.dtype) != (first, array.shape, array.dtype):
                     raise self.kernel.error(
-                        f"{name} is written and shares memory with {other_name}, so the result "
-                        "would depend on the order of the indices: pass a copy"
+                        f"{names[number]} is written and shares memory with {names[each]}, so the "
+                        "result would depend on the order of the indices: pass a copy"
                     )
 
     def _counts(self) -> tuple[int, ...]:
@@ -145,7 +155,9 @@ class Launch:
             return (over.capacity,)
         return (over,) if isinstance(over, int) else over if all(over) else (0, 0)
 
-    def _check_lengths(self, value: Any, name: str, axes: Iterable[tuple[int, int]]) -> None:
+    def _check_lengths(
+        self, value: Any, name: str, axes: Iterable[tuple[int, int]], counts: tuple[int, ...]
+    ) -> None:
         if isinstance(value, Field):
             if value.layout is not self.over:
                 raise self.kernel.error(
@@ -153,7 +165,6 @@ class Launch:
                     "over that field's index layout or over a subset. For a grid, write a stencil"
                 )
             return
-        counts = self._counts()
         for axis, number in axes:
             if value.shape[axis] < counts[number]:
                 noun = ("rows", "columns")[number] if len(counts) == 2 else "indices"
@@ -175,19 +186,15 @@ class Launch:
 
     def _find_plan(self, overlapped: bool) -> Plan:
         over, schedule = self.over, self._schedule
-        size = over if isinstance(over, Layout) else (1, *self._counts())[-2:]
-        cache: dict[Any, Any] = over.plans if isinstance(over, Layout) else self.kernel.plans
-        key = (self.translation, schedule, overlapped, size if isinstance(size, tuple) else None)
-        if key not in cache:
-            if len(cache) >= _MOST_PLANS:
-                del cache[next(iter(cache))]
-            if isinstance(size, tuple):
-                cache[key] = Plan.of_rows(self.translation, size[0], size[1], schedule)
-            else:
-                reads = self.ghost_reads if overlapped else ()
-                boxes = regions(size, self.translation.program, reads)
-                cache[key] = Plan(self.translation, size.frame, boxes, schedule)
-        return cache[key]
+        if not isinstance(over, Layout):
+            return self._lane.plan(*(1, *self._counts())[-2:], schedule)
+        key = self.translation, schedule, overlapped
+        if key not in over.plans:
+            if len(over.plans) >= MOST_PLANS:
+                del over.plans[next(iter(over.plans))]
+            boxes = regions(over, self.translation.program, self.ghost_reads if overlapped else ())
+            over.plans[key] = Plan(self.translation, over.frame, boxes, schedule)
+        return over.plans[key]
 
     @functools.cached_property
     def _totals(self) -> list[tuple[Reduction, Any, "Launch"]]:
@@ -221,7 +228,7 @@ class Launch:
         if not hasattr(self, "translation"):
             self.bind()
         self._run_here()
-        if self.context.size == 1:
+        if self.context.size == 1 or not self._reductions:
             return
         timeline = self.context.timeline
         for reduction, values, fold in self._totals:
@@ -253,7 +260,7 @@ class Launch:
         hidden = bool(stale) and self.context.overlap
         plan, folds = self.plan(hidden)
         sweep = plan.next_sweep() if hidden else plan.next_sweep().in_turn()
-        arguments = self.translation.pack(self._words(plan))
+        arguments = self.translation.pack(self._words(plan), self._lane.fault_address)
         run_sweep(self.translation.program.name, sweep, arguments, stale, self.context)
         self._mark_ghosts()
         for field in self._written if not self.stencil else ():
@@ -261,7 +268,10 @@ class Launch:
                 field.layout.copy_row_ends(field.storage.array)
         for fold in folds:
             fold._run_here()
-        self.translation.expect_faults()
+        self.expect_faults()
+
+    def expect_faults(self) -> None:
+        self._lane.expect_faults(self.context.device)
 
     def _words(self, plan: Plan) -> list[Any]:
         words = list(self.over.words()) if isinstance(self.over, Subset) else []

@@ -84,7 +84,7 @@ class Step:
                 if graph.phase == self._state.phase():
                     graph.replay(count // graph.repeats)
                     for launch in self.launches:
-                        launch.translation.expect_faults()
+                        launch.expect_faults()
                     count %= graph.repeats
                     continue
                 if waited == graph.repeats:  # Something outside the step has moved its buffers.

@@ -135,6 +135,8 @@ class Assumption:
             now = self.look_up(self.owner, self.name)
         except (Refusal, AttributeError):
             return False
+        if now is self.value:
+            return True
         # A property makes an equal number or tuple anew each time.
         plain = type(now) is type(self.value) and isinstance(now, int | float | complex | tuple)
-        return now is self.value or (plain and repr(now) == repr(self.value))
+        return plain and repr(now) == repr(self.value)
