@@ -116,8 +116,8 @@ def _alignment(fields: Fields) -> dict[str, Any]:
     if "pose" in found and found["pose"].ndim == 1:
         columns["rlnAnglePsi"] = np.degrees(found["pose"])
     elif "pose" in found:
-        # The vector turns the image's axes into the map's, and RELION's matrix does the reverse.
-        angles = angles_of(turns(-np.degrees(found["pose"].astype(float))))
+        # `turns` rotates the axes, so it gives the transpose of cryoSPARC's matrix: RELION's.
+        angles = angles_of(turns(np.degrees(found["pose"].astype(float))))
         columns.update(zip(("rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi"), angles.T))
     if "shift" in found:
         # In pixels of the images that were aligned, which may have been of another size.

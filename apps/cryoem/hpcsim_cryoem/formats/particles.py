@@ -1,6 +1,7 @@
 """A set of particles from a STAR or cryoSPARC file, held and written in RELION 3.1's layout."""
 
 import functools
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,7 +18,7 @@ from hpcsim_cryoem.formats.optics import Optics, completed, groups_of, lacking, 
 from hpcsim_cryoem.formats.star import read_star, write_star
 from hpcsim_cryoem.formats.table import Reals, Table, distinct, text_of
 
-__all__ = ["ANGLES", "ORIGINS", "Optics", "Particles", "read_particles"]
+__all__ = ["ANGLES", "ORIGINS", "Optics", "Particles", "image_names", "read_particles"]
 
 Integers = npt.NDArray[np.int32]
 A = TypeVar("A", bound=npt.NDArray[Any])
@@ -42,6 +43,21 @@ class ImageNames:
     """Each particle's, as a place in `stacks`."""
     number: Integers
     """From 1, or 0 for a file of one image that is named with no number."""
+
+
+def image_names(table: Table, label: str) -> ImageNames:
+    """From `N@path`, `N@path:mrcs` or a bare path."""
+    words = table.columns[label]
+    if np.isin(words.astype("S1"), (b'"', b"'")).any():
+        words = np.array([text_of(each).encode(errors="surrogateescape") for each in words])
+    parts = np.char.partition(words, b"@")
+    numbered = np.strings.isdigit(parts[:, 0]) & (parts[:, 1] != b"")
+    number = np.where(numbered, parts[:, 0], b"0").astype(float)
+    unfit = numbered & ((number < 1) | (number >= 2**31))
+    table.refuse(unfit, label, "and a stack's images are numbered from 1")
+    names, stack = distinct(np.where(numbered, parts[:, 2], words))
+    stacks = [text_of(name).removesuffix(":mrcs").removesuffix(":mrc") for name in names]
+    return ImageNames(stacks, _shared(stack), _shared(number.astype(np.int32)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,18 +170,7 @@ class Particles:
 
     @cached_property
     def images(self) -> ImageNames:
-        """From `N@path`, `N@path:mrcs` or a bare path."""
-        words = self.table.columns["rlnImageName"]
-        if np.isin(words.astype("S1"), (b'"', b"'")).any():
-            words = np.array([text_of(each).encode(errors="surrogateescape") for each in words])
-        parts = np.char.partition(words, b"@")
-        numbered = np.strings.isdigit(parts[:, 0]) & (parts[:, 1] != b"")
-        number = np.where(numbered, parts[:, 0], b"0").astype(float)
-        unfit = numbered & ((number < 1) | (number >= 2**31))
-        self.table.refuse(unfit, "rlnImageName", "and a stack's images are numbered from 1")
-        names, stack = distinct(np.where(numbered, parts[:, 2], words))
-        stacks = [text_of(name).removesuffix(":mrcs").removesuffix(":mrc") for name in names]
-        return ImageNames(stacks, _shared(stack), _shared(number.astype(np.int32)))
+        return image_names(self.table, "rlnImageName")
 
     def write(self, path: Path, changes: Mapping[str, Any] | None = None) -> None:
         """`changes` replace or add columns, and None removes one. All else is as it was read."""
@@ -271,15 +276,19 @@ def _with_boxes(particles: Particles, project: Path, needed: bool) -> Particles:
     optics = particles.optics_table
     if "rlnImageSize" in optics:
         return particles
-    boxes = np.zeros(len(optics), np.int32)
-    for group, row in zip(*np.unique(particles.group, return_index=True)):
-        try:
-            boxes[group] = read_header(project / particles.take([row]).images.stacks[0]).shape[2]
-        except hpcsim.InputError as error:
-            if needed:
-                raise hpcsim.InputError(
-                    f"{particles.where(row)}: {error} (image paths start from --project)"
-                ) from None
+    names, boxes = particles.images, np.zeros(len(optics), np.int32)
+    for group in np.unique(particles.group):
+        rows = np.flatnonzero(particles.group == group)
+        paths = (project / names.stacks[stack] for stack in distinct(names.stack[rows])[0])
+        path = next(filter(os.path.exists, paths), None)
+        if not path and needed:
+            raise hpcsim.InputError(
+                f"{particles.where(rows[0])}: the stack "
+                f"{project / names.stacks[names.stack[rows[0]]]} is missing. Image paths start "
+                "from --project"
+            )
+        if not path:
             return particles
+        boxes[group] = read_header(path).shape[2]
     boxes[boxes == 0] = boxes.max()  # Of groups that no particle is in.
     return replace(particles, optics_table=optics.changed({"rlnImageSize": boxes}))
