@@ -1,7 +1,8 @@
 """The CPU: NumPy arrays, and vector code on OpenMP threads. Every launch runs at once."""
 
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -11,6 +12,9 @@ from hpcsim.devices import cpu_top_k, limits, llvm, openmp
 from hpcsim.devices.device import Array, Device, Function, HostArray, Stopwatch, Stream, Transform
 
 _CORE_BYTES_PER_SECOND = 30e9
+
+# If two lanes linked the same code at once, one copy would be unloaded while in use.
+_linking = threading.Lock()
 
 
 class _Stopwatch(Stopwatch):
@@ -31,22 +35,27 @@ class Cpu(Device):
     identity = "host"
     working_bytes = 8 << 20
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, place: tuple[int, ...] = ()) -> None:
         self.threads, self.bandwidth = threads, threads * _CORE_BYTES_PER_SECOND
+        self.most_lanes = threads
         self.target = llvm.host_target()
         self.name = f"{llvm.processor()}, {8 * self.target.vector_bytes}-bit vectors"
+        self._place = place
+        """Tells lanes apart. Equal devices share a kernel's partial results and its faults."""
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Cpu) and (self.threads, self.target) == (
+        return isinstance(other, Cpu) and (self.threads, self.target, self._place) == (
             other.threads,
             other.target,
+            other._place,
         )
 
     def __hash__(self) -> int:
-        return self.threads
+        return hash((self.threads, self._place))
 
     def load(self, source: str) -> Function:
-        run = openmp.on_team(llvm.function_address(source), self.threads)
+        with _linking:
+            run = openmp.on_team(llvm.function_address(source), self.threads)
         return lambda arguments, _, threads: run(arguments, threads != 1)
 
     def address(self, array: Array) -> int:
@@ -100,3 +109,6 @@ class Cpu(Device):
 
     def top_k(self, values: Array, largest: Array, columns: Array) -> None:
         cpu_top_k.top_k(values, largest, columns)
+
+    def lanes(self, threads: Sequence[int]) -> list[Device]:
+        return [Cpu(own, (*self._place, number)) for number, own in enumerate(threads)]

@@ -1,7 +1,7 @@
 """What the layers above may ask of a device."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -55,6 +55,8 @@ class Device(ABC):
     """About the most bytes a second that it can move to and from its memory."""
     working_bytes: int
     """A good size for one temporary array."""
+    most_lanes: int
+    """So many lanes keep it busy."""
 
     @abstractmethod
     def load(self, source: str) -> Function:
@@ -128,6 +130,10 @@ class Device(ABC):
     def lane(self) -> "Device":
         """The same hardware, for work that neither waits for this one's nor holds it up."""
         return self
+
+    @abstractmethod
+    def lanes(self, threads: Sequence[int]) -> list["Device"]:
+        """A lane for each count of threads. Later calls give the same, with their kernels."""
 
     def in_use(self) -> AbstractContextManager[Any]:
         """Within, this thread's launches and array operations go to this device or lane."""

@@ -2,26 +2,41 @@
 
 import ctypes
 import functools
+import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import cupy
 import numpy as np
 
+from hpcsim.devices import gpu_libraries, gpu_top_k
 from hpcsim.devices.choice import DRIVER
-from hpcsim.devices.device import Array, Device, Function, HostArray, Stopwatch, Stream, Target
+from hpcsim.devices.device import (
+    Array,
+    Device,
+    Function,
+    HostArray,
+    Stopwatch,
+    Stream,
+    Target,
+    Transform,
+)
 from hpcsim.devices.gpu_stopwatch import GpuStopwatch
 from hpcsim.devices.nvrtc import compile_cuda
 
 _USE_NODE_PRIORITY = 8
+
+# Lanes meet a new kernel together. Each would load a copy, and all but one unload theirs.
+_loading = threading.Lock()
 
 
 class Gpu(Device):
     xp = cupy
     asynchronous = True
     target = Target("gpu")
+    most_lanes = 3
 
     def __init__(self, number: int, own_stream: bool = False) -> None:
         self._device = cupy.cuda.Device(number)
@@ -37,6 +52,8 @@ class Gpu(Device):
             )
         )
         self.bandwidth = 2e3 * kilohertz * bits / 8
+        self.working_bytes = min(1 << 30, properties["totalGlobalMem"] // 64)
+        self._lanes: list[Device] = []
         self._forked = False
         # Neither waits for the default stream, nor makes the streams of an MPI library wait.
         self._streams = {
@@ -49,7 +66,8 @@ class Gpu(Device):
         self._checks: dict[Callable[[], None], None] = {}
 
     def load(self, source: str) -> Function:
-        kernel = _load(source, self._device.id)
+        with _loading:
+            kernel = _load(source, self._device.id)
 
         def launch(arguments: bytes, units: int, threads: int) -> None:
             # CuPy passes a NumPy array of one item by value.
@@ -103,6 +121,21 @@ class Gpu(Device):
     def join(self, name: Stream) -> None:
         if name != "main":
             cupy.cuda.get_current_stream().wait_event(self._streams[name].record(self._event))
+
+    def fft(
+        self, name: Transform, a: Array, lengths: tuple[int, ...], axes: tuple[int, ...]
+    ) -> Array:
+        return gpu_libraries.fft(name, a, lengths, axes)
+
+    def matmul(self, a: Array, b: Array, out: Array, rough: bool) -> None:
+        gpu_libraries.matmul(a, b, out, rough)
+
+    def top_k(self, values: Array, largest: Array, columns: Array) -> None:
+        gpu_top_k.top_k(self, values, largest, columns)
+
+    def lanes(self, threads: Sequence[int]) -> list[Device]:
+        self._lanes += [self.lane() for _ in threads[len(self._lanes) :]]
+        return self._lanes[: len(threads)]
 
     def lane(self) -> "Gpu":
         with self._device:

@@ -61,6 +61,19 @@ class Group:
         stream = self._stream()
         self._comm.allGather(own.data.ptr, every.data.ptr, own.nbytes, nccl.NCCL_UINT8, stream)
 
+    def sum(self, flat: Array, root: int | None) -> None:
+        """In place. NCCL adds each item up once and passes it on, so all get the same bits."""
+        kind = getattr(nccl, f"NCCL_{flat.dtype.name.upper()}")
+        arguments = flat.data.ptr, flat.data.ptr, flat.size, kind, nccl.NCCL_SUM
+        if root is None:
+            self._comm.allReduce(*arguments, self._stream())
+        else:
+            self._comm.reduce(*arguments, root, self._stream())
+
+    def broadcast(self, flat: Array, root: int) -> None:
+        address = flat.data.ptr
+        self._comm.broadcast(address, address, flat.nbytes, nccl.NCCL_UINT8, root, self._stream())
+
     def close(self) -> None:
         """Also ends any call that is stuck. No graph that holds one may be alive."""
         self._comm.abort()

@@ -1,7 +1,6 @@
 """Sums and broadcasts of whole arrays, of any size, on the host or on the device."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,47 +18,57 @@ _SUMMED = ("float32", "float64", "complex64", "complex128", "int32", "int64", "u
 
 
 def sum_over_ranks(context: "Context", array: Array, root: int | None) -> None:
-    with _moving(context, "sum", array, root) as (transport, flat):
-        if transport:
-            transport.sum(flat.view(flat.real.dtype), root)
+    def move(transport: Transport, flat: Array) -> None:
+        transport.sum(flat.view(flat.real.dtype), root)
+
+    _in_place(context, "sum", array, root, move)
 
 
 def broadcast(context: "Context", array: Array, root: int) -> None:
-    with _moving(context, "broadcast", array, root) as (transport, flat):
-        if transport:
-            transport.broadcast(flat.view("uint8"), root)
+    def move(transport: Transport, flat: Array) -> None:
+        transport.broadcast(flat.view("uint8"), root)
+
+    _in_place(context, "broadcast", array, root, move)
 
 
-@contextmanager
-def _moving(
-    context: "Context", name: str, array: Array, root: int | None
-) -> Iterator[tuple[Transport | None, Array]]:
-    """What moves the array, if anything must, and its items in one contiguous row."""
+def agree(context: "Context", problem: str | None, call: str) -> None:
+    """Collective. All raise if one rank has a problem, or if their calls differ and would hang."""
+    if context.size == 1:
+        calls = [(problem, call)]
+    else:
+        with context.timeline.waiting("meet"):
+            calls = context.allgather((problem, call))
+    for rank, (problem, call) in enumerate(calls):
+        if problem:
+            raise InputError(problem + f" (rank {rank})" * (not all(each for each, _ in calls)))
+        if call != calls[0][1]:
+            raise InputError(f"rank 0 asks for {calls[0][1]}, but rank {rank} for {call}")
+
+
+def _in_place(
+    context: "Context",
+    name: str,
+    array: Array,
+    root: int | None,
+    move: Callable[[Transport, Array], None],
+) -> None:
+    """`move` gets the array's items in one contiguous row."""
     refuse_while_recording(name)
-    problem = _problem(context, name, array, root)
-    on_host = isinstance(array, np.ndarray)
+    problem, on_host = _problem(context, name, array, root), isinstance(array, np.ndarray)
+    place = "host" if on_host else "device"
+    call = "" if problem else f"a {name} of {array.shape} {array.dtype} on the {place}"
+    if context.size > 1:
+        context.device.synchronize()  # What is still being computed is no wait for others.
+    agree(context, problem, call + f" with the root {root}" * (root is not None))
+    if context.size == 1 or array.size == 0:
+        return
     with context.timeline.waiting(name):
-        # Ranks that differ would hang, or add unrelated items.
-        calls = context.allgather(
-            (problem, None if problem else _describe(name, array, on_host, root))
-        )
-        for rank, (problem, call) in enumerate(calls):
-            if problem:
-                raise InputError(problem + f" (rank {rank})" * (context.size > 1))
-            if call != calls[0][1]:
-                raise InputError(f"rank 0 asks for {calls[0][1]}, but rank {rank} for {call}")
-        if context.size == 1 or array.size == 0:
-            yield None, array
-            return
         dense = array if array.flags.c_contiguous else array.copy(order="C")
-        yield Direct(context) if on_host else context.transport, dense.reshape(-1)
+        move(Direct(context) if on_host else context.transport, dense.reshape(-1))
         if dense is not array:
             array[...] = dense
-
-
-def _describe(name: str, array: Array, on_host: bool, root: int | None) -> str:
-    place = "host" if on_host else "device"
-    return f"a {name} of {array.shape} {array.dtype} on the {place} with root {root}"
+        # NCCL and MPI can each wait for ever if a rank enters the one before the other is done.
+        context.device.synchronize()
 
 
 def _problem(context: "Context", name: str, array: Array, root: int | None) -> str | None:

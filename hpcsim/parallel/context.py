@@ -14,12 +14,12 @@ import numpy as np
 from hpcsim.devices import limits
 from hpcsim.devices.choice import claim_gpu, count_gpus, open_device, wake_driver
 from hpcsim.devices.device import Array, Device, HostArray
-from hpcsim.errors import Error, InputError
+from hpcsim.errors import InputError
 from hpcsim.parallel import collectives
 from hpcsim.parallel.timeline import Timeline
 from hpcsim.parallel.transport_choice import choose_transport
 from hpcsim.parallel.transports import Transport
-from hpcsim.parallel.world import is_alone, launched_local_rank, world
+from hpcsim.parallel.world import is_alone, launched_local_rank, portable, world
 
 T = TypeVar("T")
 
@@ -123,6 +123,15 @@ class Context:
         """This rank alone, with streams of its own, for a thread to use within `as_default`."""
         return self._alone(self.device.lane())
 
+    def lanes(self, count: int) -> list["Context"]:
+        """Like `lane`, with this rank's threads shared out among them."""
+        each, extra = divmod(self.threads, count)
+        threads = [max(1, each + (number < extra)) for number in range(count)]
+        lanes = [self._alone(device) for device in self.device.lanes(threads)]
+        for lane, own in zip(lanes, threads):
+            lane.threads = own
+        return lanes
+
     def _alone(self, device: Device) -> "Context":
         alone = copy.copy(self)
         for shared in ("comm", "transport"):
@@ -171,7 +180,7 @@ class Context:
         try:
             result = function(*arguments)
         except Exception as error:
-            self._messages.bcast((None, _portable(error)))
+            self._messages.bcast((None, portable(error, 0)))
             raise
         self._messages.bcast((result, None))
         return result
@@ -249,13 +258,6 @@ def _setting(name: str, given: str, choices: tuple[str, ...]) -> str:
             f"{source} must be {', '.join(choices[:-1])} or {choices[-1]}, not {given!r}"
         )
     return given
-
-
-def _portable(error: Exception) -> Error:
-    """The nearest of hpcsim's own errors, since others may not survive pickling."""
-    own = (kind for kind in type(error).__mro__ if kind.__module__ == Error.__module__)
-    kind: Any = next(own, None)
-    return kind(str(error)) if kind else Error(f"rank 0 failed: {error!r}")
 
 
 def _count_threads(cores: list[frozenset[int]], rank: int) -> int:

@@ -78,7 +78,7 @@ class Timeline:
 
     @contextmanager
     def waiting(self, name: str) -> Iterator[None]:
-        """Within, the host waits for other ranks, and has nothing to compute."""
+        """Within, the device has nothing to compute, and the host waits for other ranks."""
         start = time.perf_counter_ns()
         with self.span(name):
             yield

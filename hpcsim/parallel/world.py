@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 import time
+import traceback
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -139,6 +140,17 @@ class _Exit(SystemExit):
 def _exit(status: Any = None, /) -> NoReturn:
     on_main_thread = threading.current_thread() is threading.main_thread()
     raise (_Exit if on_main_thread else SystemExit)(status)
+
+
+def portable(error: BaseException, rank: int) -> Error:
+    """For the other ranks: the nearest of hpcsim's errors, as others may not survive pickling."""
+    own = (kind for kind in type(error).__mro__ if kind.__module__ == Error.__module__)
+    kind: Any = next(own, None)
+    if kind:
+        return kind(str(error))
+    # When all ranks fail, only rank 0 reports.
+    trace = "".join(traceback.format_tb(error.__traceback__)) if rank else ""
+    return Error(f"rank {rank} failed: {error!r}\n{trace}".rstrip())
 
 
 def fail(report: Callable[[], None], status: int) -> None:
