@@ -1,6 +1,5 @@
 """A set of particles, as batches of Fourier terms on one grid."""
 
-import weakref
 from contextlib import ExitStack
 
 import numpy as np
@@ -29,9 +28,9 @@ _USABLE = 0.8
 class Images:
     """Making one is collective.
 
-    The common grid is the first optics group's, unless `pixel_A` is given. A batch holds one optics
-    group and one of `parts` (a label a particle), in the file's order or drawn by the seed
-    `shuffle`. The caller needs `lane_bytes` for each lane, and `reserved_bytes` besides.
+    The common grid is the first optics group's. A batch holds one optics group and one of `parts`
+    (a label a particle), in the file's order or drawn by the seed `shuffle`. The caller needs
+    `lane_bytes` for each lane, and `reserved_bytes` besides.
     """
 
     def __init__(
@@ -43,7 +42,6 @@ class Images:
         ctf: bool = True,
         phase_flipped: bool = False,
         intact_first_peak: bool = False,
-        pixel_A: float | None = None,
         parts: npt.ArrayLike | None = None,
         shuffle: int | None = None,
         batch_rows: int | None = None,
@@ -53,7 +51,7 @@ class Images:
         if ctf:
             require_ctf(particles)
         self.particles, groups = particles, particles.optics
-        self.box, self.pixel_A = groups[0].box, pixel_A or groups[0].pixel_A
+        self.box, self.pixel_A = groups[0].box, groups[0].pixel_A
         self.terms = terms_of(self.box)
         self._groups = {
             index: GroupOptics(
@@ -68,21 +66,19 @@ class Images:
             for index in np.unique(particles.group).tolist()
         }
         largest = max(each.bytes_a_particle for each in self._groups.values())
-        most = batch_rows or min(max(context.working_bytes // largest, 1), MOST_ROWS)
+        most = batch_rows or rows_in_a_batch(largest, context)
         self.rows = split_into_batches(particles.group, parts, most, shuffle)
         """Each batch's particles."""
         self._coefficients = self._ctf_tables(context) if ctf else None
-        context.synchronize()  # Lanes do not wait for the stream that fills the tables.
         lane_bytes += _ARRAYS_A_LANE * largest * max(map(len, self.rows))
         with ExitStack() as undo:
             stacks = Stacks(particles, settings.project)
             context.once(stacks.check)
-            if settings.scratch_dir:
-                undo.enter_context(stacks.staged(settings.scratch_dir))
+            undo.enter_context(stacks.staged(settings.scratch_dir, context))
             room = _USABLE * context.free_bytes() - reserved_bytes
             self.feed = self._open_feed(stacks, settings, context, lane_bytes, room)
-            # A run that fails or is stopped must not leave its copies on the scratch disk.
-            self._unstage = weakref.finalize(self, undo.pop_all().close)
+            undo.callback(self.feed.close)
+            self._opened = undo.pop_all()
 
     def _ctf_tables(self, context: hpcsim.Context) -> list[hpcsim.Array]:
         particles = self.particles
@@ -145,9 +141,8 @@ class Images:
         self.feed.run(lambda lane, n, raw: None)
 
     def close(self) -> None:
-        """Collective."""
-        self.feed.close()
-        self._unstage()
+        """End the feed's threads, and free its cache and the copy in `scratch_dir`."""
+        self._opened.close()
 
 
 def require_ctf(particles: Particles) -> None:
@@ -156,6 +151,10 @@ def require_ctf(particles: Particles) -> None:
             f"{particles.path}: the CTF cannot be corrected without the column rlnDefocusU: "
             "estimate the defocus, or set ctf to false"
         )
+
+
+def rows_in_a_batch(bytes_a_particle: int, context: hpcsim.Context) -> int:
+    return min(max(context.working_bytes // bytes_a_particle, 1), MOST_ROWS)
 
 
 def split_into_batches(

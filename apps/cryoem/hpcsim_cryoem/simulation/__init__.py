@@ -1,0 +1,1 @@
+"""Particles with known poses, and the maps that they come from."""
