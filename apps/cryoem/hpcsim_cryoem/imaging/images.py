@@ -18,8 +18,8 @@ Rows = npt.NDArray[np.int64]
 MOST_ROWS = 1024
 """In a batch. More gain nothing on a GPU, and leave too few batches to share among ranks."""
 
-_ARRAYS_A_LANE = 8
-"""Of a batch's size: the images, their transforms and what `spectra` gives."""
+_ARRAYS_A_LANE = 10
+"""Of a batch's size: the images, those read ahead, their transforms and the spectra."""
 
 _USABLE = 0.8
 """Of the free memory. Allocators and FFT plans take some that is not counted."""
@@ -100,7 +100,7 @@ class Images:
         boxes = [particles.optics[particles.group[each[0]]].box for each in rows]
         shapes = [(len(each), box, box) for each, box in zip(rows, boxes)]
         room = min(context.allgather(room))
-        lanes = max(1, min(int(room // lane_bytes), 4))
+        lanes = max(1, min(int(room // lane_bytes), context.device.most_lanes, len(rows)))
         spare = max(room - lanes * lane_bytes, 0)
         return hpcsim.batches(
             shapes,

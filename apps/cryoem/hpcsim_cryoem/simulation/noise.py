@@ -15,7 +15,7 @@ _GOLDEN, _FIRST, _SECOND = (
 def add_noise(
     images: hpcsim.Array, first_row: int, seed: int, offset: float, gain: float, deviation: float
 ) -> None:
-    """Turn images, which are the particles from `first_row` on, into gain · (x - offset) + noise."""
+    """Replace the particles from `first_row` on by gain · (image - offset) + noise."""
     key = int(np.random.default_rng([seed, *b"noise"]).integers(1 << 62))
     flat = images.reshape(len(images), -1)
     _add(flat.shape, flat, first_row, key, offset, gain, deviation)
