@@ -8,7 +8,7 @@ from itertools import cycle
 import numpy as np
 import numpy.typing as npt
 
-from hpcsim_cryoem.imaging.poses import Reals, matrices_of
+from hpcsim_cryoem.imaging.poses import Reals
 from hpcsim_cryoem.reports.pictures import blues
 
 _COLOURS = ("#1565a7", "#d55e00", "#00916a", "#b5579a", "#c79100", "#56b4e9", "#555555", "#7b4fd0")
@@ -70,18 +70,18 @@ def line_chart(
     return _svg(parts + drawn[::-1]) + f'<ul class="legend">{legend}</ul>' * (len(lines) > 1)
 
 
-def direction_counts(angles_deg: npt.ArrayLike, bands: int) -> npt.NDArray[np.int64]:
-    """Views in cells of equal area: `bands` of cos tilt from +1 down, by twice as many of rot."""
-    x, y, z = matrices_of(np.reshape(angles_deg, (-1, 3)))[:, 2].T
+def direction_counts(views: Reals, bands: int) -> npt.NDArray[np.int64]:
+    """Unit vectors in cells of equal area: `bands` of z from +1 down, by twice as many of rot."""
+    x, y, z = views.T
     row = np.minimum((1 - z) / 2 * bands, bands - 1).astype(int)
     column = ((np.arctan2(y, x) / np.pi + 1) * bands).astype(int) % (2 * bands)
     return np.bincount(row * 2 * bands + column, minlength=2 * bands**2).reshape(bands, -1)
 
 
-def direction_chart(angles_deg: npt.ArrayLike) -> str:
+def direction_chart(views: Reals, group: Reals) -> str:
     """Hammer's equal-area projection of the sphere, with about 10 views a cell."""
-    bands = int(np.clip(round(math.sqrt(np.size(angles_deg) / 3 / 20)), 6, 24))
-    counts = direction_counts(angles_deg, bands)
+    bands = int(np.clip(round(math.sqrt(len(views) * len(group) / 20)), 6, 24))
+    counts = np.sum([direction_counts(views @ each, bands) for each in group], 0)
     most, fine = max(counts.max(), 1), 48 // bands
     tilt = np.arccos(np.linspace(1, -1, bands + 1))
     tilts = np.interp(np.arange(bands * fine + 1) / fine, range(bands + 1), tilt)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from hpcsim_cryoem.imaging.poses import Reals, matrices_of
+from hpcsim_cryoem.imaging.symmetry import point_group
 from hpcsim_cryoem.maps.spectra import GOLD_STANDARD
 from hpcsim_cryoem.reports.charts import direction_chart, line_chart, round_ticks
 from hpcsim_cryoem.reports.pictures import grey_levels, png_address
@@ -98,9 +100,10 @@ class Report:
         shells, labels = np.arange(box // 2 + 1, dtype=float), ("Resolution (Å)", "FSC")
         self._add(title, line_chart(shells, lines, labels, (x_ticks, y_ticks), GOLD_STANDARD))
 
-    def directions(self, title: str, angles_deg: npt.ArrayLike) -> None:
-        """How many rows of (rot, tilt, psi) look along each direction."""
-        self._add(title, direction_chart(angles_deg))
+    def directions(self, title: str, angles_deg: npt.ArrayLike, symmetry: str = "C1") -> None:
+        """How many rows of (rot, tilt, psi) look along each direction, or along a copy of it."""
+        views = matrices_of(np.reshape(angles_deg, (-1, 3)))[:, 2]
+        self._add(title, direction_chart(views, point_group(symmetry)))
 
     def write(self, path: Path) -> None:
         title = escape(self._title)
@@ -118,7 +121,7 @@ class Report:
         self._sections.append(f"<section{kind}>{heading}{content}</section>\n")
 
 
-def _reals(curves: Mapping[str, npt.ArrayLike]) -> dict[str, npt.NDArray[np.float64]]:
+def _reals(curves: Mapping[str, npt.ArrayLike]) -> dict[str, Reals]:
     return {name: np.asarray(each, float) for name, each in curves.items()}
 
 
