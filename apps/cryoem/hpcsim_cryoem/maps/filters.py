@@ -39,6 +39,11 @@ def scale_shells(
     return transform_back(spectrum, dimensions)
 
 
+def nearest_shell(resolution_A: float, box: int, pixel_A: float) -> int:
+    """Where RELION puts the middle of a filter's edge. Past `box`, it would change nothing."""
+    return int(min(box * pixel_A / resolution_A, box + 1) + 0.5)
+
+
 def low_pass_factor(radius: Reals, shell: float) -> Reals:
     """RELION's edge: a cosine from one shell below to one above."""
     start = max(shell - 1, 0)

@@ -8,6 +8,8 @@ import numpy.typing as npt
 
 import hpcsim
 from hpcsim_cryoem.formats.mrc import Map, read_map
+from hpcsim_cryoem.formats.star import read_star
+from hpcsim_cryoem.imaging.poses import Reals
 from hpcsim_cryoem.maps.filters import resample
 
 Volume = npt.NDArray[np.float32]
@@ -28,9 +30,6 @@ def read_cube(path: Path) -> Map:
             f"{path}: a map must be a cube of {SMALLEST_BOX} voxels a side or more, and this is "
             + " × ".join(map(str, shape[::-1]))
         )
-    if not np.isfinite(found.values).all():
-        z, y, x = np.unravel_index(np.isfinite(found.values).argmin(), shape)
-        raise hpcsim.InputError(f"{path}: the voxel at x, y, z = {x}, {y}, {z} is NaN or infinite")
     return found
 
 
@@ -42,6 +41,24 @@ def read_density(path: Path) -> Map:
     return found
 
 
+def read_halves(first: Path, second: Path) -> tuple[Map, Map]:
+    """Two different maps on one grid."""
+    a, b = read_density(first), read_density(second)
+    pixels_differ = a.pixel_A and b.pixel_A and abs(a.pixel_A / b.pixel_A - 1) > 1e-3
+    if len(a.values) != len(b.values) or pixels_differ:
+        raise hpcsim.InputError(
+            f"half maps must share a grid, but {first} has {_grid(a)}, and {second} has {_grid(b)}"
+        )
+    if np.array_equal(a.values, b.values):
+        raise hpcsim.InputError(f"{first} and {second} are the same map, not independent halves")
+    return a, b
+
+
+def _grid(found: Map) -> str:
+    pixel = f"of {found.pixel_A:g} Å" if found.pixel_A else "with no pixel size"
+    return f"a box of {len(found.values)} voxels {pixel}"
+
+
 def pixel_size(path: Path, found: Map, given_A: float | None) -> float:
     """The user's, or else the header's."""
     if not (pixel_A := given_A or found.pixel_A):
@@ -49,6 +66,18 @@ def pixel_size(path: Path, found: Map, given_A: float | None) -> float:
             f"{path}: the header has no pixel size: give --angpix (pixel_size_A)"
         )
     return pixel_A
+
+
+def read_mtf(path: Path) -> tuple[Reals, Reals]:
+    """A detector's transfer: frequencies in waves a pixel, and its values there."""
+    table = next(iter(read_star(path).values()))
+    per_pixel, values = table.numbers("rlnResolutionInversePixel"), table.numbers("rlnMtfValue")
+    if len(table) < 2:
+        raise hpcsim.InputError(f"{path} has {len(table)} rows, and an MTF needs at least 2")
+    table.refuse(values <= 0, "rlnMtfValue", "and must be above 0")
+    falling = np.diff(per_pixel, prepend=-np.inf) <= 0
+    table.refuse(falling, "rlnResolutionInversePixel", "which is not above the row before")
+    return per_pixel, values
 
 
 def load_reference(path: Path, box: int, pixel_A: float) -> Volume:
@@ -108,10 +137,9 @@ def _pixel_to_leave(
 
 
 def _refuse(path: Path, found: Map, box: int, pixel_A: float, reason: str) -> NoReturn:
-    own = f"of {found.pixel_A:g} Å" if found.pixel_A else "with no pixel size"
     raise hpcsim.InputError(
-        f"{path}: its box is {len(found.values)} voxels {own}, and the job's is {box} of "
-        f"{pixel_A:g} Å: {reason}. If the header is wrong, set its pixel size, for instance with "
+        f"{path}: it has {_grid(found)}, and the job one of {box} of {pixel_A:g} Å: {reason}. "
+        "If the header is wrong, set its pixel size, for instance with "
         "relion_image_handler --force_header_angpix"
     )
 

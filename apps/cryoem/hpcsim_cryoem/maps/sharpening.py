@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import numpy.typing as npt
 
 import hpcsim
 from hpcsim_cryoem.imaging.poses import Reals
@@ -19,7 +20,7 @@ class Line:
 
     slope: float
     intercept: float
-    correlation: float
+    r_squared: float
 
     @property
     def b_factor_A2(self) -> float:
@@ -55,19 +56,21 @@ class Restoration:
             lambda radius: weights.take(np.rint(radius).astype(int), mode="clip"), self._box, 3
         )
 
-    def fit(self, shells: slice) -> Line:
+    def fit(self, shells: npt.NDArray[np.bool_]) -> Line:
         """Over those of `shells` that are not empty."""
         x, y = self.frequencies[shells] ** 2, self.log_amplitudes()[shells]
         x, y = x[np.isfinite(y)], y[np.isfinite(y)]
         slope, intercept = np.polyfit(x, y, 1)
-        return Line(float(slope), float(intercept), abs(float(slope * x.std() / (y.std() or 1))))
+        return Line(float(slope), float(intercept), float(slope**2 * x.var() / (y.var() or 1)))
 
     def sharpen(self, b_factor_A2: float, low_pass_shell: int | None) -> None:
         """A negative B sharpens. Any B also removes the corners beyond Nyquist."""
         last = np.flatnonzero(np.isfinite(self.log_amplitudes())).max(initial=0)
 
         def factor(radius: Reals) -> Reals:
-            kept = low_pass_factor(radius, low_pass_shell) if low_pass_shell else 1 + 0 * radius
+            kept = np.ones_like(radius)
+            if low_pass_shell is not None:
+                kept = low_pass_factor(radius, low_pass_shell)
             if b_factor_A2:
                 kept *= radius <= min(last + 0.5, self._box / 2)
             exponent = -b_factor_A2 / 4 * (radius / self._width_A) ** 2 * (kept > 0)
