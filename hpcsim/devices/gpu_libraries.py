@@ -35,8 +35,7 @@ def _hermitian(a: Array, lengths: tuple[int, ...], axes: tuple[int, ...]) -> Arr
 
 
 def matmul(a: Array, b: Array, out: Array, rough: bool) -> None:
-    from cupy.cuda import cublas  # This loads the library.
-
+    cublas = cupy.cuda.cublas  # The first use loads the library.
     real = cupy.cuda.runtime.CUDA_R_32F
     a, b = (x if _pitch(x) or _pitch(x.T) else cupy.ascontiguousarray(x) for x in (a, b))
     in_place = _pitch(out) and not any(cupy.may_share_memory(out, x) for x in (a, b))

@@ -1,6 +1,7 @@
 """Sums and broadcasts of whole arrays, of any size, on the host or on the device."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -80,6 +81,7 @@ def _problem(context: "Context", name: str, array: Array, root: int | None) -> s
         return f"{name} takes numbers, not Python objects"
     if isinstance(array, np.ndarray) and not array.flags.writeable:
         return f"{name} works in place, but the array is read-only"
-    if root not in range(context.size) and not (root is None and name == "sum"):
+    is_rank = isinstance(root, Integral) and root in range(context.size)
+    if not is_rank and not (root is None and name == "sum"):
         return f"{name}: the root must be a rank from 0 to {context.size - 1}, not {root!r}"
     return None

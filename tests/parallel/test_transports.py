@@ -1,8 +1,6 @@
 """Every transport, with and without overlap, against NumPy. Whole numbers keep every bit exact."""
 
-import functools
 import itertools
-import os
 from unittest import mock
 
 import numpy as np
@@ -12,35 +10,6 @@ import hpcsim
 from hpcsim.parallel import transport_choice, transports
 
 pytestmark = pytest.mark.mpi
-
-gpu = functools.partial(pytest.param, marks=pytest.mark.gpu)
-WAYS = [("cpu", "staged"), *(gpu(("gpu", name)) for name in ("staged", "cuda-mpi", "nccl"))]
-
-
-@functools.cache
-def opened(device, transport):
-    context = hpcsim.Context(device, transport=transport)
-    # NCCL lets ranks share a GPU only if it takes them for different hosts.
-    apart = {
-        "NCCL_HOSTID": f"rank{context.rank}",
-        "NCCL_SOCKET_IFNAME": "lo",
-        "NCCL_IB_DISABLE": "1",
-    }
-    with mock.patch.dict(os.environ, apart):
-        try:
-            assert context.transport.name == transport
-        except hpcsim.InputError as unfit:
-            assert "does not say that it is CUDA-aware" in str(unfit) or "installed" in str(unfit)
-            return str(unfit)
-    return context
-
-
-@pytest.fixture(params=WAYS, ids="-".join)
-def way(request):
-    if isinstance(context := opened(*request.param), str):
-        pytest.skip(context)
-    with context.as_default():
-        yield context
 
 
 @pytest.fixture(params=[True, False], ids=["overlap", "no overlap"])
