@@ -19,28 +19,33 @@ _LOBES = np.array([
     [-0.30, 0.66, -0.30, 0.17],
     [0.22, -0.62, 0.40, 0.15],
 ])  # fmt: skip
-_RODS, _POINTS = 260, 150_000
+_DOMAINS, _RODS_A_DOMAIN, _POINTS = 56, 5, 150_000
 
 
 def phantom_points(diameter_A: float, seed: int = 0, symmetry: str = "C1") -> Reals:
-    """About 150,000 points in Å. The seed draws the rods, and the lobes are always the same."""
+    """About 150,000 points in Å. The lobes are fixed, and the seed draws what fills them."""
     random, group = np.random.default_rng([seed, *b"phantom"]), point_group(symmetry)
-    rods = max(_RODS // len(group), 2 * len(_LOBES))
-    length = _POINTS // (rods * len(group))
-    odds = _LOBES[:, 3] ** 2.5
-    shares = np.cumsum(odds) / odds.sum()
-    lobes = _LOBES[np.searchsorted(shares, (np.arange(rods) + 0.5) / rods)]
-    directions = random_poses(random, rods)[:, 2]
-    centres = lobes[:, :3] + directions * lobes[:, 3:] * random.random((rods, 1)) ** (1 / 3)
+    domains = max(_DOMAINS // len(group), 2 * len(_LOBES))
+    odds = _LOBES[:, 3] ** 2
+    lobes = _LOBES[
+        np.searchsorted(np.cumsum(odds) / odds.sum(), (np.arange(domains) + 0.5) / domains)
+    ]
+    depths = lobes[:, 3:] * random.random((domains, 1)) ** (1 / 6)
+    centres = (lobes[:, :3] + depths * random_poses(random, domains)[:, 2]).repeat(
+        _RODS_A_DOMAIN, 0
+    )
+    centres += random.normal(0, 0.04, centres.shape)
     # Each rod is a right-handed coil, roughened by the scatter of its atoms.
-    along = random.uniform(-1, 1, (rods, length)) * random.uniform(0.08, 0.2, (rods, 1))
-    turn, girth = 2 * np.pi * along / 0.2, random.uniform(0.02, 0.06, (rods, 1))
+    rods = len(centres)
+    along = random.uniform(-1, 1, (rods, _POINTS // (rods * len(group))))
+    along *= random.uniform(0.08, 0.2, (rods, 1))
+    turn, girth = 2 * np.pi * along / 0.2, random.uniform(0.02, 0.05, (rods, 1))
     coils = np.stack([girth * np.cos(turn), girth * np.sin(turn), along], -1)
-    coils += random.normal(0, 0.02, coils.shape)
+    coils += random.normal(0, 0.028, coils.shape)
     points = (centres[:, None] + coils @ random_poses(random, rods)).reshape(-1, 3)
     if len(group) > 1:
         # Subunits shrink and move off the axes, or their copies would merge into a smooth ball.
-        points = points * 0.9 * len(group) ** (-1 / 3) + [0.48, 0.17, 0.24]
+        points = points * 1.2 * len(group) ** (-1 / 3) + [0.42, 0.2, 0.28]
     points = (points @ group).reshape(-1, 3)
     points -= points.mean(0)
     return points * (diameter_A / 2 / np.linalg.norm(points, axis=1).max())
