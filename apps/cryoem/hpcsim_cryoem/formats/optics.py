@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import numpy.typing as npt
 
 import hpcsim
 from hpcsim_cryoem.formats.star import read_star
@@ -53,7 +54,6 @@ def split_optics(particles: Table) -> tuple[Table, Table]:
     if "rlnOpticsGroup" in optics and len(set(optics.integers("rlnOpticsGroup"))) == len(firsts):
         numbers = optics.integers("rlnOpticsGroup")
     optics = optics.changed({"rlnOpticsGroup": numbers})
-    # RELION 3.1 takes a particle's own value, where there is one, before its group's.
     moved = dict.fromkeys(set(labels) - {"rlnBeamTiltClass"})
     return optics.changed({"rlnBeamTiltClass": None}), particles.changed(
         moved | {"rlnOpticsGroup": numbers[group]}
@@ -90,6 +90,19 @@ def completed(optics: Table, pixel_A: float | None) -> Table:
     return optics.changed(
         {} if "rlnImageDimensionality" in optics else {"rlnImageDimensionality": 2}
     )
+
+
+def with_constants(optics: Table, particles: Table, group: npt.NDArray[np.int32]) -> Table:
+    """Some programs give the microscope's constants with each particle, beside an optics table."""
+    for label in filter(particles.__contains__, _MICROSCOPE):
+        own = particles.numbers(label)
+        if label not in optics:
+            shared = np.full(len(optics), own[0])
+            shared[group] = own
+            optics = optics.changed({label: shared})
+        unlike = abs(own - optics.numbers(label)[group]) > 1e-3
+        particles.refuse(unlike, label, "unlike its optics group's: remove one of the two columns")
+    return optics
 
 
 def lacking(optics: Table) -> list[str]:

@@ -14,7 +14,14 @@ import numpy.typing as npt
 import hpcsim
 from hpcsim_cryoem.formats.cryosparc import read_cryosparc
 from hpcsim_cryoem.formats.mrc import read_header
-from hpcsim_cryoem.formats.optics import Optics, completed, groups_of, lacking, split_optics
+from hpcsim_cryoem.formats.optics import (
+    Optics,
+    completed,
+    groups_of,
+    lacking,
+    split_optics,
+    with_constants,
+)
 from hpcsim_cryoem.formats.star import read_star, write_star
 from hpcsim_cryoem.formats.table import Reals, Table, distinct, text_of
 
@@ -113,9 +120,10 @@ class Particles:
         """Rows of defocus U and V in Å, their angle and the phase shift in degrees, B, scale."""
         if not (self.has("rlnDefocusU") or self.has("rlnDefocusV")):
             return None
-        if self.has("rlnDefocusV"):
-            self.require("rlnDefocusU", "rlnDefocusAngle")
-        second = "rlnDefocusV" if self.has("rlnDefocusAngle") else "rlnDefocusU"
+        # One defocus alone means no astigmatism. A part of the three is a column lost.
+        if self.has("rlnDefocusV") or self.has("rlnDefocusAngle"):
+            self.require("rlnDefocusU", "rlnDefocusV", "rlnDefocusAngle")
+        second = "rlnDefocusV" if self.has("rlnDefocusV") else "rlnDefocusU"
         zeros = dict.fromkeys(("rlnDefocusAngle", "rlnPhaseShift", "rlnCtfBfactor"), 0)
         columns = [self.numbers("rlnDefocusU"), self.numbers(second)]
         columns += [
@@ -224,13 +232,13 @@ def _read(
         optics, table = split_optics(table)
     particles = Particles(table, completed(optics, pixel_A), (), sign, blocks, tuple(left_out))
     particles = _with_boxes(_in_angstroms(particles), project, imaging)
-    groups = groups_of(particles.optics_table, project, with_mtf=imaging)
-    particles = replace(particles, optics=groups)
+    optics = with_constants(particles.optics_table, particles.table, particles.group)
+    particles = replace(particles, optics_table=optics, optics=groups_of(optics, project, imaging))
     # Bad values are refused now, before any work.
-    for name in ("group", "ctf", "angles_deg", "origins_A", "half", "classes"):
+    for name in ("images", "group", "ctf", "angles_deg", "origins_A", "half", "classes"):
         getattr(particles, name)
     if imaging and particles.ctf is not None:
-        particles.optics_table.require(*lacking(particles.optics_table))
+        optics.require(*lacking(optics))
     return particles
 
 
@@ -256,7 +264,7 @@ def _particle_block(path: Path, blocks: Mapping[str, Table]) -> str:
         )
     if not names:
         raise hpcsim.InputError(
-            f"{path} holds no particles: none of its blocks ({', '.join(blocks)!s:.80}) has the "
+            f"{path} holds no particles: none of its blocks has the "
             "column rlnImageName. A run's particles are in its _data.star"
         )
     return names[0]

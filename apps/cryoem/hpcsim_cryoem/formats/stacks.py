@@ -91,9 +91,7 @@ class Stacks:
     ) -> None:
         first = int(rows[spans[0][0]])
         header = self._header(first)
-        if header.shape[1:] != out.shape[1:] or (
-            header.shape[0] > 1 and not self._names.number[first]
-        ):
+        if header.shape[1:] != out.shape[1:]:
             raise self._fault(first)
         size, direct = header.section_bytes, header.dtype == out.dtype
         try:
@@ -102,6 +100,8 @@ class Stacks:
                     index, count = int(self._index[rows[start]]), end - start
                     target: Any = out[start:end] if direct else np.empty(count * size, np.uint8)
                     whole = _read_at(file.fileno(), target, header.offset + index * size)
+                    if header.shape[0] > 1 and not self._names.number[rows[start]]:
+                        raise self._fault(int(rows[start]))
                     if not whole or index + count > header.shape[0]:
                         raise self._fault(int(rows[end - 1]))
                     if not direct:

@@ -23,7 +23,7 @@ _QUOTED_OR_COMMENT = re.compile(
     rb"""[#'"](?<!\S.)(?:(?<=\#).*|(?<=').*?'(?!\S)|(?<=").*?"(?!\S))"""
 )
 _WORD = re.compile(rb"""\#.*|'.*?'(?!\S)|".*?"(?!\S)|\S+""")
-_LOOP_END = re.compile(rb"\n[ \t]*(?:data_\S*|loop_)[ \t\r]*(?:(?<=\s)\#.*)?$", re.MULTILINE)
+_LOOP_END = re.compile(rb"\n[ \t]*(?:data_\S*|loop_)[ \t]*(?:(?<=\s)\#.*)?$", re.MULTILINE)
 
 
 def read_star(path: Path) -> dict[str, Table]:
@@ -33,6 +33,8 @@ def read_star(path: Path) -> dict[str, Table]:
         text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise hpcsim.InputError(f"{path} cannot be read: {error.strerror}") from None
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if b"\0" in text:
         raise hpcsim.InputError(f"{path} is not a STAR file: it is not plain text in UTF-8")
     tables = _Reader(path, text).tables()
