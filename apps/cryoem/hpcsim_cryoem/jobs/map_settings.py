@@ -61,7 +61,7 @@ class Postprocess(hpcsim.Settings):
     fit_from_A: Annotated[float, Field(gt=0, le=1e5), Flag("autob_lowres")] = 10
     """The lowest resolution in the fit."""
     fit_to_A: Annotated[float, Field(ge=0, le=1e5), Flag("autob_highres")] = 0
-    """The highest resolution in the fit. 0 for no limit."""
+    """The highest resolution in the fit, if that is short of the measured one. 0 for no limit."""
     b_factor_A2: Annotated[Annotated[float, Field(ge=-1e5, le=1e5)] | None, Flag("adhoc_bfac")] = (
         None
     )

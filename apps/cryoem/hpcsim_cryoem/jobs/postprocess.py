@@ -146,7 +146,8 @@ class _Postprocessing:
     def _fit(self, restoration: Restoration) -> None:
         settings, s = self.settings, self.frequencies
         fitted = (s * settings.fit_from_A >= 1) & (s * settings.fit_to_A <= 1)
-        if fitted[: self.shell + 1].sum() < FEWEST_FITTED_SHELLS:
+        fitted[self.shell + 1 :] = False  # There the FSC is noise, which would level the line.
+        if fitted.sum() < FEWEST_FITTED_SHELLS:
             self.warnings.append(
                 f"The map is not sharpened: fewer than {FEWEST_FITTED_SHELLS} resolved shells lie "
                 f"in the range of the fit, from {settings.fit_from_A:g} Å. Give --adhoc_bfac, or "

@@ -57,9 +57,7 @@ class Restoration:
         )
 
     def fit(self, shells: npt.NDArray[np.bool_]) -> Line:
-        """Over those of `shells` that are not empty."""
         x, y = self.frequencies[shells] ** 2, self.log_amplitudes()[shells]
-        x, y = x[np.isfinite(y)], y[np.isfinite(y)]
         slope, intercept = np.polyfit(x, y, 1)
         return Line(float(slope), float(intercept), float(slope**2 * x.var() / (y.var() or 1)))
 
