@@ -1,6 +1,5 @@
 """The CPU: NumPy arrays, and vector code on OpenMP threads. Every launch runs at once."""
 
-import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -12,9 +11,6 @@ from hpcsim.devices import cpu_top_k, limits, llvm, openmp
 from hpcsim.devices.device import Array, Device, Function, HostArray, Stopwatch, Stream, Transform
 
 _CORE_BYTES_PER_SECOND = 30e9
-
-# If two lanes linked the same code at once, one copy would be unloaded while in use.
-_linking = threading.Lock()
 
 
 class _Stopwatch(Stopwatch):
@@ -35,27 +31,23 @@ class Cpu(Device):
     identity = "host"
     working_bytes = 8 << 20
 
-    def __init__(self, threads: int, place: tuple[int, ...] = ()) -> None:
+    def __init__(self, threads: int) -> None:
         self.threads, self.bandwidth = threads, threads * _CORE_BYTES_PER_SECOND
         self.most_lanes = threads
         self.target = llvm.host_target()
         self.name = f"{llvm.processor()}, {8 * self.target.vector_bytes}-bit vectors"
-        self._place = place
-        """Tells lanes apart. Equal devices share a kernel's partial results and its faults."""
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Cpu) and (self.threads, self.target, self._place) == (
+        return isinstance(other, Cpu) and (self.threads, self.target) == (
             other.threads,
             other.target,
-            other._place,
         )
 
     def __hash__(self) -> int:
-        return hash((self.threads, self._place))
+        return self.threads
 
     def load(self, source: str) -> Function:
-        with _linking:
-            run = openmp.on_team(llvm.function_address(source), self.threads)
+        run = openmp.on_team(llvm.function_address(source), self.threads)
         return lambda arguments, _, threads: run(arguments, threads != 1)
 
     def address(self, array: Array) -> int:
@@ -111,4 +103,4 @@ class Cpu(Device):
         cpu_top_k.top_k(values, largest, columns)
 
     def lanes(self, threads: Sequence[int]) -> list[Device]:
-        return [Cpu(own, (*self._place, number)) for number, own in enumerate(threads)]
+        return [Cpu(own) for own in threads]

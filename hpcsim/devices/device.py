@@ -133,7 +133,7 @@ class Device(ABC):
 
     @abstractmethod
     def lanes(self, threads: Sequence[int]) -> list["Device"]:
-        """A lane for each count of threads. Later calls give the same, with their kernels."""
+        """A lane for each count of threads. Later calls give the same streams again."""
 
     def in_use(self) -> AbstractContextManager[Any]:
         """Within, this thread's launches and array operations go to this device or lane."""
