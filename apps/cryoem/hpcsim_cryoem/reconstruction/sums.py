@@ -44,10 +44,21 @@ class Sums:
         self.data = xp.zeros((classes, *self.lattice.shape), np.complex64)
         self.weights = xp.zeros(self.data.shape, np.float32)
 
-    def insert(self, matrices: Array, classes: Array, data: Array, weights: Array) -> None:
-        """`data` and `weights` hold, for each pose, its first terms. None lies past the shell."""
+    def insert(
+        self,
+        matrices: Array,
+        classes: Array,
+        data: Array,
+        weights: Array,
+        frequencies: Array | None = None,
+    ) -> None:
+        """`data` and `weights` hold, for each pose, its first terms. None lies past the shell.
+
+        `frequencies` says where they lie, if they are not those of `Terms`.
+        """
+        k = self._frequencies if frequencies is None else frequencies
         sums = self.data.ravel(), self.weights.ravel()
-        _insert(data.shape, *sums, self._steps, matrices, classes, self._frequencies, data, weights)
+        _insert(data.shape, *sums, self._steps, matrices, classes, k, data, weights)
 
     def add(self, other: "Sums") -> None:
         self.data += other.data
