@@ -30,7 +30,8 @@ class Images:
 
     The common grid is the first optics group's. A batch holds one optics group and one of `parts`
     (a label a particle), in the file's order or drawn by the seed `shuffle`. The caller needs
-    `lane_bytes` for each lane, and `reserved_bytes` besides.
+    `lane_bytes` for each lane, and `reserved_bytes` besides. With `own_terms`, a batch's spectra
+    are not at `terms` but at its `frequencies`, which spares the interpolation.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class Images:
         ctf: bool = True,
         phase_flipped: bool = False,
         intact_first_peak: bool = False,
+        own_terms: bool = False,
         parts: npt.ArrayLike | None = None,
         shuffle: int | None = None,
         batch_rows: int | None = None,
@@ -62,6 +64,7 @@ class Images:
                 context.xp,
                 phase_flipped=phase_flipped,
                 intact_first_peak=intact_first_peak,
+                own_terms=own_terms,
             )
             for index in np.unique(particles.group).tolist()
         }
@@ -127,14 +130,22 @@ class Images:
         `origins_px` (rows, 2) are taken out, and `factors` (rows,) multiply the images. Both are on
         the host. Lengths are in pixels of the common grid.
         """
-        return self._groups[self.particles.group[self.rows[n][0]]].spectra(
+        group = self._group_of(n)
+        return group.spectra(
             raw,
             None if self._coefficients is None else self._coefficients[n],
             origins_px,
             1 if factors is None else factors,
             mask_radius_px,
-            len(self.terms) if shell is None else self.terms.count(shell),
+            group.count(self.terms.last_shell if shell is None else shell),
         )
+
+    def frequencies(self, n: int) -> hpcsim.Array:
+        """On the device: kx and ky of the terms of batch `n`, in waves a common box."""
+        return self._group_of(n).frequencies
+
+    def _group_of(self, n: int) -> GroupOptics:
+        return self._groups[self.particles.group[self.rows[n][0]]]
 
     def verify(self) -> None:
         """Collective. Read every image, so that a bad one is refused before the work starts."""

@@ -1,7 +1,7 @@
 """The Fourier transforms of images at chosen frequencies, on their grid or between its points.
 
 Between them it is a non-uniform FFT with the "exponential of a semicircle" window of Barnett et
-al., SIAM J. Sci. Comput. 41, C479 (2019), which is good to about 1e-4.
+al., SIAM J. Sci. Comput. 41, C479 (2019), whose error is under 1e-3 of a term of noise.
 """
 
 import cmath

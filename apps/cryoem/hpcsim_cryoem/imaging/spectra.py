@@ -10,8 +10,9 @@ import hpcsim
 from hpcsim_cryoem.formats.particles import Optics
 from hpcsim_cryoem.imaging.circle import EDGE_PX, cut_circles
 from hpcsim_cryoem.imaging.optics import even_phase, fill_ctf, odd_phase, relative_mtf
+from hpcsim_cryoem.imaging.poses import Reals
 from hpcsim_cryoem.imaging.resampling import PADDING, Resampler
-from hpcsim_cryoem.imaging.terms import Terms
+from hpcsim_cryoem.imaging.terms import Terms, terms_of
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,11 @@ class Spectra:
 
 
 class GroupOptics:
-    """The tables that bring the group `optics`, one of `groups`, onto `terms` at `pixel_A`."""
+    """The tables that bring the group `optics`, one of `groups`, onto `terms` at `pixel_A`.
+
+    With `own_terms` nothing is interpolated: the terms are those of the group's own images, which
+    lie on the common grid where `frequencies` says.
+    """
 
     def __init__(
         self,
@@ -44,6 +49,7 @@ class GroupOptics:
         *,
         phase_flipped: bool = False,
         intact_first_peak: bool = False,
+        own_terms: bool = False,
     ) -> None:
         self._optics, self._box, self._pixel_A, self._xp = optics, terms.box, pixel_A, xp
         self._options = (
@@ -51,10 +57,12 @@ class GroupOptics:
             intact_first_peak,
             optics.premultiplied,
         )
-        q = terms.frequencies.astype(float) / (terms.box * pixel_A)
+        places = _own_places(optics, terms, pixel_A) if own_terms else terms.frequencies
+        self.frequencies = xp.asarray(places, np.float32)
+        self._shells, q = _shells(places), places.astype(float) / (terms.box * pixel_A)
         k = np.linalg.solve(optics.magnification, q)
         waves = k * optics.box * optics.pixel_A
-        in_shells = np.rint(np.hypot(*waves)) <= optics.box // 2
+        in_shells = _shells(waves) <= optics.box // 2
         reached = in_shells & (np.abs(waves).max(0) < optics.box / 2 - 1e-3)
         # A plain sum over finer pixels is larger by their number.
         gains = reached * (optics.pixel_A / pixel_A) ** 2 / relative_mtf(optics, groups, k)
@@ -70,6 +78,10 @@ class GroupOptics:
         """Of the largest array on the way."""
         side = self._optics.box * (1 if self._resample.on_grid else PADDING)
         return 4 * max(side, self._box) ** 2
+
+    def count(self, shell: int) -> int:
+        """Of the terms up to this shell of the common grid."""
+        return int(np.searchsorted(self._shells, shell, "right"))
 
     def ctf(self, coefficients: hpcsim.Array, terms: int) -> hpcsim.Array:
         """From device rows of `ctf_coefficients`."""
@@ -107,3 +119,15 @@ class GroupOptics:
 
     def _ones(self, rows: int, terms: int) -> hpcsim.Array:
         return self._xp.tile(self._reached[:terms], (rows, 1))
+
+
+def _shells(waves: npt.NDArray[np.floating]) -> npt.NDArray[np.int32]:
+    return np.rint(np.hypot(*waves)).astype(np.int32)
+
+
+def _own_places(optics: Optics, terms: Terms, pixel_A: float) -> Reals:
+    """Shell by shell, as far as the common grid goes."""
+    widths = terms.box * pixel_A / (optics.box * optics.pixel_A)
+    places = widths * np.asarray(optics.magnification, float) @ terms_of(optics.box).frequencies
+    shells = _shells(places)
+    return places.take(np.argsort(shells, kind="stable")[: (shells <= terms.last_shell).sum()], 1)

@@ -132,6 +132,7 @@ class _Reconstruction:
             ctf=settings.ctf,
             phase_flipped=settings.ctf_phase_flipped,
             intact_first_peak=settings.ctf_intact_first_peak,
+            own_terms=True,
             parts=self.half,
             lane_bytes=sums_bytes,
             reserved_bytes=_SUMS_AT_THE_END * sums_bytes,
@@ -157,6 +158,7 @@ class _Reconstruction:
                 xp.zeros(len(rows), np.int32),
                 found.gain * found.values,
                 found.gain * found.ctf,
+                images.frequencies(n),
             )
 
         images.feed.run(work, [n for n, r in enumerate(images.rows) if self.half[r[0]] == half])
