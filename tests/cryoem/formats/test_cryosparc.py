@@ -94,6 +94,13 @@ def test_a_passthrough_file_is_joined_by_uid(tmp_path):
     np.testing.assert_allclose(particles.origins_A, 4 * SHIFTS[5:9], atol=1e-6)
 
 
+def test_a_files_own_classes_come_before_those_passed_through(tmp_path):
+    flat = {"alignments2D/pose": np.pi / 2, "alignments2D/class": 4}
+    save(tmp_path / "J3_passthrough_particles.cs", BLOB | ALIGNED)
+    particles = read_particles(save(tmp_path / "J3_particles.cs", {"uid": BLOB["uid"]} | flat))
+    assert (particles.classes[0], particles.angles_deg[0].tolist()) == (5, [0, 0, 90])
+
+
 @pytest.mark.parametrize("together", [False, True])
 def test_of_several_classes_the_likeliest_gives_the_pose(tmp_path, together):
     best = np.arange(COUNT) % 3 == 0

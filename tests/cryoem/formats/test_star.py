@@ -74,6 +74,7 @@ def test_files_of_runs_have_their_published_figures(formats):
         lambda text: text.replace("\n", "\r"),
         lambda text: text.replace("\n", " \t\n\n  "),
         lambda text: text.replace("\n", " # it's a note\n# data_old\n"),
+        lambda text: text.replace(" #1", "#1"),
         lambda text: "A title\n" + text,
     ],
 )

@@ -102,6 +102,17 @@ def test_without_a_model_only_resolutions_are_unknown(run, tmp_path):
     assert not (tmp_path / "out/class_averages.star").exists()
 
 
+def test_maps_are_shown_and_make_no_class_averages(run, tmp_path):
+    model = MODEL
+    for number in range(1, 5):
+        model = model.replace(f"{number}@Class2D/run_it025_classes.mrcs", f"Class3D/{number}.mrc")
+        mrcfile.write(tmp_path / f"{number}.mrc", np.random.default_rng(0).random((8, 8, 8), "f"))
+    (tmp_path / "run_it025_model.star").write_text(model)
+    assert run(classes=2)["dropped_classes"] == [1, 3, 4]
+    assert (tmp_path / "out/report.html").read_text().count("<figure>") == 4
+    assert not (tmp_path / "out/class_averages.star").exists()
+
+
 def test_relions_classes_are_selected_and_relion_goes_on_with_them(command, tmp_path):
     if not shutil.which("relion_refine"):
         pytest.skip("RELION is not installed")

@@ -30,7 +30,7 @@ _UNCONVERTED = ("ctf/shift_A", "ctf/trefoil_A", "ctf/tetra_A", "ctf/anisomag")
 
 def read_cryosparc(path: Path) -> tuple[Table, int, list[str]]:
     """The particles with their optics, the sign that makes protein white, and what was left out."""
-    fields = _load(path)
+    fields = own = _load(path)
     for other in sorted(path.parent.glob("*passthrough*.cs")):
         if other != path and "uid" in fields:
             fields = _joined(fields, _load(other))
@@ -42,7 +42,8 @@ def read_cryosparc(path: Path) -> tuple[Table, int, list[str]]:
     if any(key.startswith("filament/") for key in fields):
         raise hpcsim.InputError(f"{path} holds filaments, and helical data are not supported")
     try:
-        columns = _columns(fields)
+        # A passthrough file may hold an earlier job's alignments.
+        columns = _columns(fields) | (_alignment(own, fields) or _alignment(fields, fields))
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise hpcsim.InputError(
             f"{path} is not laid out as cryoSPARC's files are: {error}"
@@ -101,7 +102,7 @@ def _columns(fields: Fields) -> dict[str, Any]:
         with np.errstate(all="ignore"):
             tilt = 1e3 * np.arcsin(fields["ctf/tilt_A"] / (1e7 * fields["ctf/cs_mm"][:, None]))
         columns["rlnBeamTiltX"], columns["rlnBeamTiltY"] = tilt.T
-    return columns | _alignment(fields)
+    return columns
 
 
 def _paths(paths: npt.NDArray[Any]) -> tuple[list[str], npt.NDArray[np.int32]]:
@@ -110,8 +111,8 @@ def _paths(paths: npt.NDArray[Any]) -> tuple[list[str], npt.NDArray[np.int32]]:
     return [name.decode(errors="surrogateescape").removeprefix(">") for name in names], place
 
 
-def _alignment(fields: Fields) -> dict[str, Any]:
-    found = _likeliest(fields) or _part(fields, "alignments3D") or _part(fields, "alignments2D")
+def _alignment(source: Fields, fields: Fields) -> dict[str, Any]:
+    found = _likeliest(source) or _part(source, "alignments3D") or _part(source, "alignments2D")
     columns: dict[str, Any] = {}
     if "pose" in found and found["pose"].ndim == 1:
         columns["rlnAnglePsi"] = np.degrees(found["pose"])
@@ -144,7 +145,7 @@ def _likeliest(fields: Fields) -> Fields:
         classes.append(part)
     if classes:
         each_class = {key: np.stack([part[key] for part in classes], 1) for key in classes[0]}
-    # A later refinement's poses come with those of the classification passed through.
+    # An exported refinement also has the alignments of the classification before it.
     if not each_class or "alignments3D/pose" in fields:
         return {}
     best = each_class["class_posterior"].argmax(1)

@@ -50,7 +50,7 @@ def split_optics(particles: Table) -> tuple[Table, Table]:
             group = distinct(group * len(values) + place)[1].astype(np.int64)
     firsts = particles.take(np.unique(group, return_index=True)[1])
     optics = firsts.changed({label: None for label in firsts.columns if label not in labels})
-    numbers = np.arange(1, len(firsts) + 1)
+    numbers: npt.NDArray[np.int32] = np.arange(1, len(firsts) + 1, dtype=np.int32)
     if "rlnOpticsGroup" in optics and len(set(optics.integers("rlnOpticsGroup"))) == len(firsts):
         numbers = optics.integers("rlnOpticsGroup")
     optics = optics.changed({"rlnOpticsGroup": numbers})

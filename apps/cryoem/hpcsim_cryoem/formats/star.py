@@ -81,6 +81,7 @@ class _Reader:
                     raise self.error(f"data_{name} already has a table, and a block holds one")
                 loop, tables[name] = True, Table(self.path, name, columns)
             elif word.startswith("_"):
+                word = word.partition("#")[0]
                 if word[1:] in columns:
                     raise self.error(f"{word} comes twice in data_{name}")
                 if not loop and len(others) != 1:
