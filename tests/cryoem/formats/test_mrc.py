@@ -81,15 +81,16 @@ def test_a_bad_map_is_refused(tmp_path, start, data, message):
 
 
 @pytest.mark.mpi
-def test_ranks_fill_one_stack_that_appears_when_it_is_whole(tmp_path):
+@pytest.mark.parametrize("dtype", ["f4", "f2"])
+def test_ranks_fill_one_stack_that_appears_when_it_is_whole(tmp_path, dtype):
     context = hpcsim.default_context()
     path = context.allgather(tmp_path)[0] / "a.mrcs"
-    with new_stack(path, VALUES.shape, 2) as fill:
+    with new_stack(path, VALUES.shape, 2, float16=dtype == "f2") as fill:
         for row in range(context.rank, 3, context.size):
             fill(row, VALUES[row : row + 1])
         assert not path.exists()
     assert mrcfile.validate(path, io.StringIO())
-    np.testing.assert_array_equal(mrcfile.read(path), VALUES)
+    np.testing.assert_array_equal(mrcfile.read(path), VALUES.astype(dtype))
 
 
 def test_a_stack_that_is_given_up_leaves_no_file(tmp_path):

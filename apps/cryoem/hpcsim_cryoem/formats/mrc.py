@@ -139,9 +139,11 @@ def read_map(path: Path) -> Map:
     return Map(values, float(f"{pixels[0]:.7g}") if pixels else None)
 
 
-def _header(shape: tuple[int, ...], pixel_A: float, stack: bool, values: Singles | None) -> bytes:
+def _header(
+    shape: tuple[int, ...], pixel_A: float, stack: bool, values: Singles | None, mode: int = 2
+) -> bytes:
     fields = np.zeros((), _HEADER)
-    fields["size"], fields["mode"], fields["space_group"] = shape[::-1], 2, not stack
+    fields["size"], fields["mode"], fields["space_group"] = shape[::-1], mode, not stack
     fields["samples"] = (shape[2], shape[1], 1 if stack else shape[0])
     fields["cell"], fields["angles"], fields["axes"] = fields["samples"] * pixel_A, 90, (1, 2, 3)
     fields["version"], fields["map"], fields["stamp"] = 20140, b"MAP ", (0x44, 0x44, 0, 0)
@@ -173,26 +175,33 @@ def write_stack(path: Path, images: npt.ArrayLike, pixel_A: float) -> None:
 
 @contextmanager
 def new_stack(
-    path: Path, shape: tuple[int, int, int], pixel_A: float, context: hpcsim.Context | None = None
+    path: Path,
+    shape: tuple[int, int, int],
+    pixel_A: float,
+    context: hpcsim.Context | None = None,
+    *,
+    float16: bool = False,
 ) -> Iterator[Callable[[int, npt.ArrayLike], None]]:
     """Collective. Gives `fill(first_row, host_images)`, which any thread of any rank may call.
 
     The stack takes its name when all ranks have left the block.
     """
     context = context or hpcsim.default_context()
-    image_bytes = 4 * shape[1] * shape[2]
+    mode = 12 if float16 else 2
+    dtype = np.dtype("<" + _TYPES[mode])
+    image_bytes = dtype.itemsize * shape[1] * shape[2]
     with ExitStack() as publishing:
 
         def begin() -> str:
             file = publishing.enter_context(hpcsim.replacing(Path(path)))
-            file.buffer.write(_header(shape, pixel_A, True, None))
+            file.buffer.write(_header(shape, pixel_A, True, None, mode))
             file.truncate(_HEADER.itemsize + shape[0] * image_bytes)
             return file.name
 
         with open(context.once(begin), "r+b", buffering=0) as draft:
 
             def fill(first_row: int, images: npt.ArrayLike) -> None:
-                array = np.ascontiguousarray(images, "<f4")
+                array = np.ascontiguousarray(images, dtype)
                 if array.shape[1:] != shape[1:] or not 0 <= first_row <= shape[0] - len(array):
                     raise ValueError(f"{array.shape} at row {first_row} does not fit {shape}")
                 write_at(draft.fileno(), array, _HEADER.itemsize + first_row * image_bytes)
