@@ -40,7 +40,7 @@ class Restoration:
     def log_amplitudes(self) -> Reals:
         """Of each shell's mean, on RELION's scale (the DFT over the voxels). -inf if empty."""
         with np.errstate(divide="ignore"):
-            return np.log(shell_means(abs(self._spectrum)) / self._box**3)
+            return np.log(shell_means(self._spectrum, self._spectrum).amplitude / self._box**3)
 
     def divide_by_mtf(self, frequencies: Reals, mtf: Reals) -> None:
         """The detector's transfer, at rising frequencies in 1/Å."""

@@ -5,7 +5,7 @@ Where a function takes `dimensions`, the axes before the last so many are a stac
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,12 +45,11 @@ def summed_over_axes(parts: list[hpcsim.Array]) -> hpcsim.Array:
 
 
 @hpcsim.range_kernel
-def _sum_rings(i: int, values: Any, planes: int, sums: Any, counts: Any) -> None:
+def _sum_rings(ring: tuple[int, int], a: Any, b: Any, planes: int, sums: Any) -> None:
     """An index walks the ring where one shell cuts one plane, so no two add to the same sum."""
-    box, shells = values.shape[1], values.shape[2]
-    plane, shell = i // shells, i % shells
+    (plane, shell), box = ring, a.shape[1]
     kz = min(plane % planes, planes - plane % planes)
-    total, count = 0.0, 0.0
+    count, amplitude, power, other_power, product = 0.0, 0.0, 0.0, 0.0, 0.0
     for y in range(box):
         # A radius rounds to s where s² - s < radius² <= s² + s.
         room = shell**2 - kz**2 - min(y, box - y) ** 2
@@ -58,19 +57,36 @@ def _sum_rings(i: int, values: Any, planes: int, sums: Any, counts: Any) -> None
             first = int(math.sqrt(room - shell)) + 1 if room >= shell > 0 else 0
             for x in range(first, int(math.sqrt(room + shell)) + 1):
                 copies = 1.0 if x == 0 or 2 * x == box else 2.0
-                total += copies * values[plane, y, x]
+                u, v = a[plane, y, x], b[plane, y, x]
+                square = u.real**2 + u.imag**2
                 count += copies
-    sums[i], counts[i] = total, count
+                amplitude += copies * math.sqrt(square)
+                power += copies * square
+                other_power += copies * (v.real**2 + v.imag**2)
+                product += copies * (u.real * v.real + u.imag * v.imag)
+    for k, total in enumerate((count, amplitude, power, other_power, product)):
+        sums[k, plane, shell] = total
 
 
-def shell_means(values: hpcsim.Array, dimensions: int | None = None) -> Reals:
-    """Of reals on a half spectrum, over whole shells 0 to box // 2. The result is on the host."""
-    context, dimensions = hpcsim.default_context(), dimensions or values.ndim
-    box, shells = values.shape[-2:]
-    planes = box ** (dimensions - 2)
-    rows = context.xp.ascontiguousarray(values).reshape(-1, box, shells)
-    rings = context.xp.empty((2, len(rows) * shells), rows.dtype)
-    _sum_rings(rings.shape[1], rows, planes, rings[0], rings[1])
-    by_plane = context.to_host(rings).reshape(2, *values.shape[:-dimensions], planes, shells)
-    sums, counts = by_plane.sum(-2, dtype=float)
-    return sums / counts
+class ShellMeans(NamedTuple):
+    """Of two spectra a and b, over the whole of shells 0 to box // 2."""
+
+    amplitude: Reals
+    """|a|"""
+    power: Reals
+    """|a|²"""
+    other_power: Reals
+    """|b|²"""
+    product: Reals
+    """Re(a b*)"""
+
+
+def shell_means(a: hpcsim.Array, b: hpcsim.Array, dimensions: int | None = None) -> ShellMeans:
+    """In one pass over two half spectra, which may be the same. The results are on the host."""
+    context, dimensions = hpcsim.default_context(), dimensions or a.ndim
+    (box, shells), stack = a.shape[-2:], a.shape[:-dimensions]
+    a, b, planes = a.reshape(-1, box, shells), b.reshape(-1, box, shells), box ** (dimensions - 2)
+    rings = context.xp.empty((5, len(a), shells), a.real.dtype)
+    _sum_rings((len(a), shells), a, b, planes, rings)
+    counts, *sums = context.to_host(rings).reshape(5, *stack, planes, shells).sum(-2, dtype=float)
+    return ShellMeans(*(each / counts for each in sums))

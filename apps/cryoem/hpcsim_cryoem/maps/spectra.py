@@ -16,7 +16,7 @@ GOLD_STANDARD = 0.143
 def shell_power(values: hpcsim.Array, dimensions: int | None = None) -> Reals:
     """The mean |F|² of the plain DFT, in shells 0 to box // 2."""
     spectrum = transform(values, dimensions)
-    return _mean_product(spectrum, spectrum, dimensions)
+    return shell_means(spectrum, spectrum, dimensions).power
 
 
 def fsc(a: hpcsim.Array, b: hpcsim.Array, dimensions: int | None = None) -> Reals:
@@ -24,15 +24,10 @@ def fsc(a: hpcsim.Array, b: hpcsim.Array, dimensions: int | None = None) -> Real
     return _correlation(transform(a, dimensions), transform(b, dimensions), dimensions)
 
 
-def _mean_product(a: hpcsim.Array, b: hpcsim.Array, dimensions: int | None) -> Reals:
-    product = a.real * b.real
-    product += a.imag * b.imag
-    return shell_means(product, dimensions)
-
-
 def _correlation(a: hpcsim.Array, b: hpcsim.Array, dimensions: int | None = None) -> Reals:
-    norm = np.sqrt(_mean_product(a, a, dimensions) * _mean_product(b, b, dimensions))
-    curve = np.clip(_mean_product(a, b, dimensions) / np.where(norm > 0, norm, np.inf), -1, 1)
+    means = shell_means(a, b, dimensions)
+    norm = np.sqrt(means.power * means.other_power)
+    curve = np.clip(means.product / np.where(norm > 0, norm, np.inf), -1, 1)
     curve[..., 0] = 1
     return curve
 

@@ -127,7 +127,7 @@ def _reals(curves: Mapping[str, npt.ArrayLike]) -> dict[str, Reals]:
 
 def _text(value: object) -> str:
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+        return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e9 else f"{value:.4g}"
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, int | np.integer):
