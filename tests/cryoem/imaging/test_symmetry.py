@@ -6,9 +6,9 @@ import subprocess
 
 import numpy as np
 import pytest
+from hpcsim_cryoem.imaging.symmetry import point_group
 
 import hpcsim
-from hpcsim_cryoem.imaging.symmetry import point_group
 
 ORDERS = {"C1": 1, "c7": 7, "D1": 2, "D2": 4, "d5": 10, "T": 12, "o": 24, "I": 60}
 ORDERS |= {f"i{n}": 60 for n in (1, 2, 3, 4)}

@@ -6,9 +6,9 @@ import subprocess
 import mrcfile
 import numpy as np
 import pytest
+from hpcsim_cryoem.formats.star import read_star, write_star
 
 import hpcsim
-from hpcsim_cryoem.formats.star import read_star, write_star
 
 needs_relion = pytest.mark.skipif(
     not shutil.which("relion_postprocess"), reason="RELION is not installed"

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
+from hpcsim_cryoem.maps.filters import low_pass, resample, scale_shells
 from hypothesis import given
 from hypothesis import strategies as st
-
-from hpcsim_cryoem.maps.filters import low_pass, resample, scale_shells
 
 
 def wave(box, *counts):

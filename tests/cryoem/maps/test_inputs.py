@@ -3,9 +3,9 @@
 import mrcfile
 import numpy as np
 import pytest
+from hpcsim_cryoem.maps.inputs import load_mask, load_reference
 
 import hpcsim
-from hpcsim_cryoem.maps.inputs import load_mask, load_reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:Data array contains NaN")
 

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
+from hpcsim_cryoem.maps.masks import grown, soft_sphere, softened
 from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.ndimage import distance_transform_edt
-
-from hpcsim_cryoem.maps.masks import grown, soft_sphere, softened
 
 
 @pytest.mark.parametrize("dimensions", [2, 3])

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from hpcsim_cryoem.maps.spectra import fsc, last_shell_above, masked_curves, masked_fsc, shell_power
 
 
