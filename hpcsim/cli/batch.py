@@ -114,7 +114,7 @@ def batch(
     if case.startswith(("/dev/fd/", "/dev/stdin", "/proc/")) or Path(case).is_fifo():
         raise InputError(f"{case} is a stream, which the job could not read: save it as a file")
     loaded = load_case(case, parse_changes(texts))
-    size_on_site(loaded, site, placement, precision)
+    estimate = size_on_site(loaded, site, placement, precision).estimate
     folder = Path("results", loaded.name) if output is None else Path(output).expanduser()
     if earlier := read_summary(folder):  # Now, and not after the wait in the queue.
         refuse_another_run(folder, earlier, identity_of(loaded, precision), loaded.job)
@@ -122,6 +122,8 @@ def batch(
     arguments += ["--output", str(folder), "--device", placement.device, "--precision", precision]
     arguments += ["--transport", transport] * (transport != "auto")
     arguments += ["--checkpoint-every", str(checkpoint_every)] * (checkpoint_every is not None)
+    if site.time_s and not estimate.shape:  # An iteration may take longer than Slurm's notice.
+        arguments += ["--time-limit", str(site.time_s - site.notice_s)]
     arguments += ["--no-overlap"] * (not overlap) + ["--trace"] * trace
     arguments += [word for text in texts for word in ("--set", text)]
     script = batch_script(site, placement, loaded.name, arguments, requeue=folder)

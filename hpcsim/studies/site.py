@@ -14,6 +14,8 @@ from hpcsim.jobs.case import blaming, read_toml
 from hpcsim.jobs.job import Settings
 from hpcsim.jobs.schema import validate
 
+_WARNING_SECONDS = 120
+
 MOST_NODES = 100_000
 MOST_A_NODE = 4096
 
@@ -86,6 +88,11 @@ class Site(Settings):
                 f"warning_s is {self.warning_s}, which leaves nothing of the time {self.time}"
             )
         return self
+
+    @property
+    def notice_s(self) -> int:
+        """How long before the end of its time a job is warned."""
+        return self.warning_s or min(_WARNING_SECONDS, self.time_s // 4) or _WARNING_SECONDS
 
     @property
     def time_s(self) -> int:

@@ -11,8 +11,6 @@ from pathlib import Path
 from hpcsim.errors import InputError
 from hpcsim.studies.site import Placement, Site
 
-_WARNING_SECONDS = 120
-
 # MPICH 5.0 pads a UCX address with uninitialised memory. In about one start in ten, that overflows
 # a line of Slurm's pmi2 plugin, and MPI_Init aborts. An OFI address is a few bytes.
 _SHORT_ADDRESSES = "MPIR_CVAR_CH4_NETMOD=ofi"
@@ -72,8 +70,7 @@ def batch_script(
     """
     directives = _resources(site, placement, exclusive)
     if requeue:
-        warning = site.warning_s or min(_WARNING_SECONDS, site.time_s // 4) or _WARNING_SECONDS
-        directives |= {"signal": f"B:USR1@{warning}", "requeue": ""}
+        directives |= {"signal": f"B:USR1@{site.notice_s}", "requeue": ""}
     # The name is also the log's, so it holds nothing that a path or sbatch's patterns would read.
     label = re.sub(r"[^\w.+-]+", "_", name, flags=re.ASCII).strip("_.-")[:64] or "hpcsim"
     directives = {"job-name": label, **directives, "output": "%x-%j.out", "open-mode": "append"}

@@ -38,7 +38,7 @@ def draw(figure: "Figure", report: Report) -> None:
         axes.grid(alpha=0.3)
     speed.set_yscale("log", base=2)
     speed.yaxis.set_major_formatter("{x:g}")
-    speed.set_ylabel("Speed-up in points a second" if report.study.weak else "Speed-up")
+    speed.set_ylabel("Speed-up in work a second" if report.study.weak else "Speed-up")
     speed.legend(fontsize="small")
     efficiency.set_ylim(0, 1.05 * efficiency.get_ylim()[1])
     efficiency.yaxis.set_major_formatter(ticker.PercentFormatter(1))

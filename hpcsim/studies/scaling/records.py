@@ -122,12 +122,15 @@ class Timing(pydantic.BaseModel):
     device_name: str
     oversubscribed: bool
     points: PositiveInt
+    """For a job with no grid, how many times the work of the case as it was given."""
+    size: str | None = None
+    """In words, for a job with no grid."""
     case_steps: PositiveInt
     steps: PositiveInt
     seconds: list[_Seconds] = Field(min_length=1)
     """Of each timing of `steps` steps, on the slowest rank."""
     no_overlap_seconds: list[_Seconds]
-    """Empty on one rank, which exchanges nothing."""
+    """Empty on one rank or with no grid, where no halo is exchanged."""
 
     @property
     def step_seconds(self) -> float:

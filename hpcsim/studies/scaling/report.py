@@ -122,11 +122,14 @@ class Report:
             "shared_gpu": int(run.shares_gpu),
             "oversubscribed": int(timing.oversubscribed),
         }
+        if timing.size is not None:
+            del figures["points"], figures["updates_per_second"]
         return figures | {"note": ", ".join(run.marks)}
 
     def markdown(self) -> str:
         on_gpu, base = self.worker == "GPU", self.base
-        headings = ["Nodes", "Ranks", "GPUs" if on_gpu else "Threads", "Points", "ms a step"]
+        size, rate = ("Points", "points updated") if base.timing.size is None else ("Size", "work")
+        headings = ["Nodes", "Ranks", "GPUs" if on_gpu else "Threads", size, "ms a step"]
         headings += ["Spread", "Speed-up", "Efficiency", "Without overlap", "Node-hours"]
         headings += ["GPU-hours" if on_gpu else "Core-hours", "Note"]
         rows, notes = [headings], []
@@ -148,7 +151,7 @@ class Report:
             "",
             *_aligned(rows),
             "",
-            f"Speed-up is in points updated a second, over the smallest run that "
+            f"Speed-up is in {rate} a second, over the smallest run that "
             f"{'fits' if whole else 'was timed'} "
             f"({base.workers} {self.worker}{'s' * (base.workers > 1)}).",
             f"Efficiency is speed-up over the growth in {self.worker}s, with and without the "
@@ -164,7 +167,7 @@ class Report:
             str(timing.nodes),
             str(run.trial.ranks),
             str(timing.gpus or timing.threads),
-            f"{timing.points:,}",
+            f"{timing.points:,}" if timing.size is None else _plain(timing.size),
             rounded(1000 * timing.step_seconds),
             f"{run.spread:.0%}",
             f"{run.speedup(self.base):.2f}",

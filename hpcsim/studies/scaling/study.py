@@ -1,5 +1,6 @@
 """A study's folder: fill it here, or write Slurm jobs that will, and collect what it holds."""
 
+import functools
 import os
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -7,6 +8,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from hpcsim.errors import Error, InputError
+from hpcsim.jobs.inputs import input_files
 from hpcsim.jobs.output import Output
 from hpcsim.jobs.progress import say
 from hpcsim.jobs.summary import failure, noting_failure
@@ -51,7 +53,9 @@ def run_study(
 @contextmanager
 def _open(study: Study, path: Path, overwrite: bool, *more: str) -> Iterator[RunFolder]:
     names = [PLAN, TABLE, PROPOSAL, PLOT, *(trial.file for trial in study.trials), *more]
-    with closing(RunFolder(path, names, overwrite=True)) as folder:
+    case = study.case()
+    inputs = functools.partial(input_files, case.job, case.settings)
+    with closing(RunFolder(path, names, overwrite=True, inputs=inputs)) as folder:
         # The folder's own refusal would offer --restart, which a study does not take.
         if folder.earlier and not overwrite:
             raise InputError(

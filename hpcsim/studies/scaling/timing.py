@@ -5,6 +5,8 @@ import math
 import os
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +17,7 @@ from hpcsim.errors import InputError
 from hpcsim.jobs.case import Case, blaming
 from hpcsim.jobs.job import Estimate
 from hpcsim.jobs.loop import Loop
+from hpcsim.jobs.resources import releasing
 from hpcsim.jobs.sizing import size_up
 from hpcsim.parallel.context import Context
 from hpcsim.studies.scaling.records import Measurement, Study, Timing, Trial
@@ -45,6 +48,16 @@ def _measure(study: Study, trial: Trial, context: Context) -> Measurement:
         estimate = size_up(case, context).estimate
     except InputError as error:
         return Measurement(study=study.id, status="does not fit", reason=str(error))
+    while estimate.steps:
+        try:
+            timing = _time(study, trial, case, estimate, context)
+            return Measurement(study=study.id, status="timed", timing=timing)
+        except _EndedEarly as ended:
+            estimate = replace(estimate, steps=ended.args[0])
+    return Measurement(study=study.id, status="refused", reason="it is finished before any step")
+
+
+def _time(study: Study, trial: Trial, case: Case, estimate: Estimate, context: Context) -> Timing:
     wanted = study.steps or math.ceil(_TIMING_SECONDS / _pilot(case, estimate, context))
     warm_up = min(math.ceil(wanted / 10), math.ceil(estimate.steps / 10), estimate.steps - 1)
     room = estimate.steps - warm_up
@@ -52,54 +65,63 @@ def _measure(study: Study, trial: Trial, context: Context) -> Measurement:
     passes = [min(room, steps - done) for done in range(0, steps, room)]
     seconds: dict[bool, list[float]] = {True: [], False: []}
     # In turn, so that a machine whose speed drifts favours neither, and over the one transport.
-    for overlap in ([True, False] if context.size > 1 else [True]) * REPEATS:
+    for overlap in ([True, False] if context.size > 1 and estimate.shape else [True]) * REPEATS:
         context.overlap = overlap
         seconds[overlap].append(
             sum(_time_pass(case, estimate, context, warm_up, n) for n in passes)
         )
-    timing = Timing(
+    return Timing(
         **_machine(context),
-        points=math.prod(estimate.shape),
+        points=estimate.points or trial.growth,
+        size=None if estimate.shape else estimate.size,
         case_steps=estimate.steps,
         steps=steps,
         seconds=seconds[True],
         no_overlap_seconds=seconds[False],
     )
-    return Measurement(study=study.id, status="timed", timing=timing)
 
 
-def _start(case: Case, estimate: Estimate, context: Context) -> Loop:
+@contextmanager
+def _started(case: Case, estimate: Estimate, context: Context) -> Iterator[Loop]:
     gc.collect()  # The last pass's fields may fill the memory.
-    with blaming(case.origin):
-        simulation = case.job.setup(case.settings, context)
-    return Loop(simulation, estimate, context)
+    with releasing():
+        with blaming(case.origin):
+            simulation = case.job.setup(case.settings, context)
+        yield Loop(simulation, estimate, context)
+
+
+class _EndedEarly(Exception):
+    """The job found itself finished, after the steps that this holds."""
 
 
 def _advance(loop: Loop, steps: int) -> float:
     """The slowest rank's seconds, in the loop that a real run uses."""
-    loop.estimate = replace(loop.estimate, steps=loop.simulation.clock.value + steps)
+    clock = loop.simulation.clock
+    loop.estimate = replace(loop.estimate, steps=clock.value + steps)
     loop.context.synchronize()
     start = time.perf_counter()
     loop.solve(lambda done: None)
+    if clock.value < loop.estimate.steps:
+        raise _EndedEarly(clock.value)
     return max(loop.context.allgather(time.perf_counter() - start))
 
 
 def _time_pass(case: Case, estimate: Estimate, context: Context, warm_up: int, steps: int) -> float:
     """From a new start, so that every timing covers the same steps of the case."""
-    loop = _start(case, estimate, context)
-    _advance(loop, warm_up)
-    return _advance(loop, steps)
+    with _started(case, estimate, context) as loop:
+        _advance(loop, warm_up)
+        return _advance(loop, steps)
 
 
 def _pilot(case: Case, estimate: Estimate, context: Context) -> float:
     """Roughly the seconds of a step. The first one, which pays for much else, is not trusted."""
-    loop = _start(case, estimate, context)
-    best, steps = _advance(loop, 1), 1
-    while steps := min(4 * steps, estimate.steps - loop.simulation.clock.value):
-        seconds = _advance(loop, steps)
-        best = min(best, seconds / steps)
-        if seconds > _TIMING_SECONDS / 10:
-            break
+    with _started(case, estimate, context) as loop:
+        best, steps = _advance(loop, 1), 1
+        while steps := min(4 * steps, estimate.steps - loop.simulation.clock.value):
+            seconds = _advance(loop, steps)
+            best = min(best, seconds / steps)
+            if seconds > _TIMING_SECONDS / 10:
+                break
     return best
 
 

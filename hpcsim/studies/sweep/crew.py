@@ -22,6 +22,8 @@ _HOST_SECONDS, _PICTURE_SECONDS = 0.03, 0.3
 _WORKER_SECONDS = 0.3
 """To open the GPU for one more process and close it, which the driver does for one at a time."""
 _STEP_SECONDS = 4e-6
+_ITERATION_SECONDS = 1.0
+"""Of a job with no grid, which is taken to fill the GPU."""
 _REALS_PER_SECOND = 2.5e11
 _FILLING_POINTS = 300_000
 _MOST_LANES = 8
@@ -75,8 +77,8 @@ def choose_crew(
 
 def _solve_seconds(sizes: Sequence[Size]) -> float:
     """Of the mean case, alone on the GPU."""
-    reals = (math.prod(each.estimate.shape) * each.estimate.reals_per_point for each in sizes)
-    steps = (max(_STEP_SECONDS, count / _REALS_PER_SECOND) for count in reals)
+    reals = (each.estimate.points * each.estimate.reals_per_point for each in sizes)
+    steps = (max(_STEP_SECONDS, n / _REALS_PER_SECOND) if n else _ITERATION_SECONDS for n in reals)
     return sum(step * max(1, each.estimate.steps) for step, each in zip(steps, sizes)) / len(sizes)
 
 
@@ -85,7 +87,7 @@ def _lanes_for(sizes: Sequence[Size], workers: int, host_seconds: float) -> int:
 
     These are enough to solve twice as fast as the workers bring cases, if there is room for them.
     """
-    points = sum(math.prod(each.estimate.shape) for each in sizes) / len(sizes)
+    points = sum(each.estimate.points or _FILLING_POINTS for each in sizes) / len(sizes)
     wanted = math.ceil(2 * workers * _solve_seconds(sizes) / host_seconds)
     return min(wanted, _MOST_LANES, math.ceil(_FILLING_POINTS / max(1, points)))
 

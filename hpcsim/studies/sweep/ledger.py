@@ -1,10 +1,12 @@
 """Rank 0's record of a sweep: which cases are to run, and how each has ended."""
 
+import functools
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from hpcsim.errors import Error, InputError, Stopped
@@ -12,7 +14,7 @@ from hpcsim.jobs.progress import say, warn
 from hpcsim.jobs.request import Request
 from hpcsim.jobs.sizing import Size
 from hpcsim.parallel.farm.lanes import Outcome
-from hpcsim.storage.folder import RunFolder
+from hpcsim.storage.folder import RunFolder, refuse_inputs
 from hpcsim.studies.sweep.folders import assign, earlier_runs, read_run, remove_runs
 from hpcsim.studies.sweep.runner import digest
 from hpcsim.studies.sweep.table import TABLE, Row, shown, write_table
@@ -27,6 +29,11 @@ class Checked:
     size: Size | None = None
     refusal: str = ""
     pictures: int = 0
+    inputs: Callable[[], list[Path]] = list
+
+
+def inputs_of(checked: Sequence[Checked]) -> list[Path]:
+    return [path for each in checked for path in each.inputs()]
 
 
 def spell(values: Mapping[str, Any]) -> str:
@@ -44,7 +51,7 @@ class Ledger:
         request: Request,
     ) -> None:
         self._folder, self._path = folder, folder.path.absolute()
-        earlier = self._take_over(request)
+        earlier = self._take_over(request, checked)
         names = assign([each.identity for each in checked], earlier)
         if others := len(earlier.keys() - set(names)):
             warn(f"{others:,} of the runs in {folder.path} have other settings, and are left out")
@@ -74,12 +81,16 @@ class Ledger:
         folder.claim(TABLE)
         write_table(self._path / TABLE, self._rows)
 
-    def _take_over(self, request: Request) -> dict[str, str]:
+    def _take_over(self, request: Request, checked: Sequence[Checked]) -> dict[str, str]:
         """The runs that stay in the folder."""
         path, earlier = self._folder.path, earlier_runs(self._path)
         if request.restart and self._folder.earlier.get("job", "sweep") != "sweep":
             raise InputError(f"{path} holds a run, not a sweep: choose another --output")
         if request.overwrite:
+            doomed = (
+                path / run / name for run in earlier for name in read_run(path / run)["files"]
+            )
+            refuse_inputs(doomed, functools.partial(inputs_of, checked))
             remove_runs(path, list(earlier))
             return {}
         if earlier and not request.restart:

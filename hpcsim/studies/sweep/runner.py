@@ -64,7 +64,12 @@ class _Turn:
                 self.take()
                 return simulation.results(output)
 
-            return replace(simulation, advance=advance, results=results)
+            def after_step(output: Any) -> str:
+                self.take()
+                return simulation.after_step(output) if simulation.after_step else ""
+
+            shared = replace(simulation, advance=advance, results=results)
+            return replace(shared, after_step=after_step) if simulation.after_step else shared
 
         return sharing
 

@@ -1,5 +1,6 @@
 """Run a case for every combination of some settings, and table the results."""
 
+import functools
 import math
 import time
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import Any
 
 from hpcsim.errors import InputError, Stopped
 from hpcsim.jobs import signals
+from hpcsim.jobs.inputs import input_files
 from hpcsim.jobs.progress import say
 from hpcsim.jobs.request import Request
 from hpcsim.jobs.sizing import size_up
@@ -23,7 +25,7 @@ from hpcsim.studies.summary import study_summary
 from hpcsim.studies.sweep.cases import combinations
 from hpcsim.studies.sweep.crew import Room, choose_crew
 from hpcsim.studies.sweep.folders import earlier_runs, identity
-from hpcsim.studies.sweep.ledger import Checked, Ledger, spell
+from hpcsim.studies.sweep.ledger import Checked, Ledger, inputs_of, spell
 from hpcsim.studies.sweep.runner import Runner, Task, seconds_left
 from hpcsim.studies.sweep.table import TABLE
 
@@ -59,7 +61,8 @@ def sweep(
             raise Stopped("stopped while the cases were being checked: nothing was written")
         if not (any(c.size for c in checked) or (request.restart and _has_run(checked, path))):
             raise InputError(f"{case}, with {spell(values[0])}: {checked[0].refusal}")
-        folder = RunFolder(path, [TABLE], request.overwrite or request.restart)
+        inputs = functools.partial(inputs_of, checked)
+        folder = RunFolder(path, [TABLE], request.overwrite or request.restart, inputs=inputs)
         held.callback(folder.close)
         settings = {"case": base.path, "set": dict(base.changes), "vary": dict(varied)}
         kind = context.device.target.kind
@@ -104,7 +107,9 @@ def _check_all(
             known_by = identity(identity_of(case, context.precision))
             names = case.job.files_of(case.settings)
             pictures = sum(name.endswith((".png", ".pdf", ".svg")) for name in names)
-            checked.append(Checked(each, known_by, size_up(case, context), pictures=pictures))
+            size = size_up(case, context)
+            inputs = functools.partial(input_files, case.job, case.settings)
+            checked.append(Checked(each, known_by, size, pictures=pictures, inputs=inputs))
         except Exception as error:
             checked.append(Checked(each, known_by, refusal=explain(error)))
     return checked

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import hpcsim
+from hpcsim_cryoem.formats.optics import mtf_files
+from hpcsim_cryoem.formats.particles import read_particles
 from hpcsim_cryoem.jobs.foreign_flags import TUNING, Foreign, of_relion_refine, translate
 from hpcsim_cryoem.jobs.pipeline import pipeline_control
-from hpcsim_cryoem.jobs.settings import Iterative
+from hpcsim_cryoem.jobs.settings import Iterative, ParticleInput
 
 _WHERE_AND_HOW_FAST = ("project", "scratch_dir", "memory_GB")
 _OF_AN_ITERATION = ("_it*_data.star", "_it*_model.star", "_it*_class???.mrc", "_it*_classes.mrcs")
@@ -36,7 +38,7 @@ def relion_job(
     is the folder.
 
     `files` is a function of the settings, or names that may hold keys, as "{prefix}_data.star"
-    does. `reads` gives the inputs that are neither a setting nor a particle's stack. `ignored`,
+    does. `reads` gives the inputs that are no setting, nor named in `particles`. `ignored`,
     `implied` and `refused` are as in `Foreign`, beside the flags that all jobs treat alike.
     """
     iterative = settings if issubclass(settings, Iterative) else None
@@ -73,7 +75,7 @@ def relion_job(
         grow=grow,
         extendable=extendable,
         changeable=_WHERE_AND_HOW_FAST,
-        reads=reads,
+        reads=lambda given: [*reads(given), *_named_by_particles(given)],
         command=command,
         flags_help={
             "--o FOLDER" + "/NAME" * named: "Sets --output" + f" and --{name_key}" * named + ".",
@@ -81,6 +83,15 @@ def relion_job(
             "RELION's other flags": f"These are accepted, and change nothing: --{accepted}.",
         },
     )
+
+
+def _named_by_particles(settings: hpcsim.Settings) -> list[Path]:
+    if not isinstance(settings, ParticleInput):
+        return []
+    project = settings.project
+    particles = read_particles(settings.particles, project, settings.pixel_size_A, imaging=False)
+    stacks = (project / name for name in particles.images.stacks)
+    return [*stacks, *filter(None, mtf_files(particles.optics_table, project))]
 
 
 def _take_output(command: hpcsim.Command, name_key: str | None) -> None:

@@ -71,9 +71,9 @@ class Iterative(ParticleInput):
     """Passes over all the particles. A restart may raise it."""
     classes: _Classes = 1
     """The number of classes."""
-    tau2_fudge: _Fudge = 4
+    tau2_fudge: _Fudge = 4.0
     """The regularisation T. More gives the data more weight, and noisier maps."""
-    particle_diameter_A: Annotated[_Length, Flag("particle_diameter")] = 200
+    particle_diameter_A: Annotated[_Length, Flag("particle_diameter")] = 200.0
     """Of the circle that masks the images, and the sphere that masks the references."""
     ctf: bool = True
     """Correct for the CTF."""
@@ -93,9 +93,9 @@ class Iterative(ParticleInput):
     """The oversampling of the references' transforms: 1 or 2. 1 takes an eighth of the memory."""
     oversampling: Annotated[int, Field(ge=0, le=2)] = 1
     """How often the fine search halves the steps of the coarse one: 0 to 2."""
-    offset_range_px: _Range = 5
+    offset_range_px: _Range = 5.0
     """How far from its last origin a particle is looked for."""
-    offset_step_px: Annotated[float, Field(ge=0.05, le=100), Flag("offset_step")] = 2
+    offset_step_px: Annotated[float, Field(ge=0.05, le=100), Flag("offset_step")] = 2.0
     """Between the shifts of the coarse search."""
     max_significant: Annotated[
         int, Field(ge=1, le=100_000), _unset_is(MOST_SIGNIFICANT), Flag("maxsig")
@@ -115,8 +115,8 @@ class Class2D(Iterative):
     """Sort particles into classes of like views, and average each."""
 
     classes: _Classes = 50
-    tau2_fudge: _Fudge = 2
-    psi_step_deg: Annotated[float, Field(ge=0.1, le=360), Flag("psi_step")] = 12
+    tau2_fudge: _Fudge = 2.0
+    psi_step_deg: Annotated[float, Field(ge=0.1, le=360), Flag("psi_step")] = 12.0
     """Between the in-plane angles of the coarse search."""
     skip_align: bool = False
     """Keep the input's poses, and only classify."""
@@ -138,7 +138,7 @@ class FromReference(Iterative3D):
 
     reference: Annotated[Path, Flag("ref")]
     """The map to start from. Its grey scale does not matter."""
-    initial_low_pass_A: Annotated[float, Field(ge=0, le=1e5), _unset_is(0), Flag("ini_high")] = 60
+    initial_low_pass_A: Annotated[float, Field(ge=0, le=1e5), _unset_is(0), Flag("ini_high")] = 60.0
     """The resolution to which the reference is filtered. 0 for none."""
     sigma_angle_deg: Annotated[
         Annotated[float, Field(gt=0, le=180)] | None, _unset_is(None), Flag("sigma_ang")
@@ -160,12 +160,12 @@ class Refine(FromReference):
     """The most iterations. It stops by itself when it has converged."""
     classes: Annotated[int, AfterValidator(_only_one), Flag("K")] = 1
     """Always 1."""
-    tau2_fudge: _Fudge = 1
+    tau2_fudge: _Fudge = 1.0
     auto_local_healpix_order: _Order = 4
     """The order from which searches are local."""
     low_resol_join_halves_A: Annotated[
         float, Field(ge=0, le=1e5), _unset_is(0), Flag("low_resol_join_halves")
-    ] = 40
+    ] = 40.0
     """The half sets share the frequencies below this resolution. 0 for none."""
     solvent_correct_fsc: bool = False
     """Use the FSC within the solvent mask, corrected by phase randomisation."""
@@ -178,4 +178,4 @@ class AbInitio(Iterative3D):
     """Mini-batches of particles."""
     pad: _Pad = 1
     healpix_order: _Order = 1
-    offset_range_px: _Range = 6
+    offset_range_px: _Range = 6.0
