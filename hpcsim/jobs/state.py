@@ -71,7 +71,7 @@ class State:
     @property
     def nbytes(self) -> int:
         """Of its fields, samplers and listed arrays, over all ranks."""
-        arrays = filter(_is_array, self._simulation.state.values())
+        arrays: list[Array] = [each for each in self._simulation.state.values() if _is_array(each)]
         return sum(each.nbytes for each in (*_spreads(self._values).values(), *arrays))
 
     def save(self, path: Path, notes: Mapping[str, Any]) -> None:
