@@ -194,6 +194,9 @@ def test_kills_at_random_moments_leave_a_checkpoint_and_no_lock(
         # Most fall in the solve, which spends its time on checkpoints. Others fall in the start.
         if solving := number % 4 != 3:
             assert "steps" in live.stdout.readline(), live.communicate()
+        while number == 1 and not stored_step(folder):  # A busy machine may store none in time.
+            assert live.poll() is None, live.communicate()
+            time.sleep(0.001)
         end = time.monotonic() + dice.uniform(0, 0.25 if solving else 0.7)
         while time.monotonic() < end and stored_step(folder) < step + 30:
             time.sleep(0.001)
