@@ -114,6 +114,8 @@ class Accesses:
     reach: Reach = frozenset()
     by_own_index: frozenset[tuple[int, int]] = frozenset()
     """(axis, n) where a range kernel's nth index is used. The launch checks these in its place."""
+    least_lengths: dict[int, tuple[int, str]] = field(default_factory=dict)
+    """By axis, the length that its constant indices need, and the fault. The launch checks it."""
     by_constants_only: bool = False
     """An array that is indexed, but never by a computed value."""
 
@@ -125,6 +127,7 @@ class Program:
     name: str
     real: str
     approximate: bool
+    by_bands: bool = False
     body: Block = field(default_factory=list)
     slots: list[Literal["address", "int", "real"]] = field(default_factory=list)
     totals: list[Total] = field(default_factory=list)

@@ -18,6 +18,9 @@ Triple = tuple[int, int, int]
 # A kernel with fewer operations than this waits for memory, and gains from wide, deep threads.
 _LIGHT_KERNEL = 160
 
+BAND = 256
+"""The most columns of a CPU's band. Shorter rows are taken whole, on a GPU too."""
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -92,6 +95,8 @@ class Schedule:
     """GPU: positions need 64 bits."""
     prefetch: int = 0
     """CPU: vectors ahead to ask for. Behind a long body, the processor does not look that far."""
+    by_bands: bool = False
+    """All rows are taken for a band of columns, before the next band."""
 
     def __post_init__(self) -> None:
         sound = self.width in (1, 2, 4, 8, 16, 32, 64) and 1 <= self.depth <= 64
@@ -100,6 +105,11 @@ class Schedule:
                 f"{self} cannot run: the width is a power of two, it and the depth are at most "
                 "64, and a block holds whole warps of 32 threads, up to 1,024"
             )
+
+    @property
+    def tile_axes(self) -> tuple[int, int]:
+        """Along which successive tiles move slowly, and quickly."""
+        return (2, 1) if self.by_bands else (1, 2)
 
     @property
     def threads(self) -> int:
@@ -114,7 +124,9 @@ def choose_schedule(
     The boxes are the parts of one that starts at (0, 0, 0).
     """
     if target.kind == "cpu":
-        return wish or _cpu_schedule(target.vector_bytes, program.real, _is_heavy(program))
+        return wish or _cpu_schedule(
+            target.vector_bytes, program.real, _is_heavy(program), program.by_bands
+        )
     planes, rows, length = map(max, zip(*(box.stop for box in boxes)))
     usual = _gpu_schedule(program, frame, Box((0, 0, 0), (planes, rows, length)))
     if not (wish or usual.width > 1):
@@ -136,8 +148,10 @@ def _is_heavy(program: Program) -> bool:
 
 
 @functools.cache
-def _cpu_schedule(vector_bytes: int, real: str, heavy: bool) -> Schedule:
-    return Schedule(width=vector_bytes // np.dtype(real).itemsize, prefetch=2 * heavy)
+def _cpu_schedule(vector_bytes: int, real: str, heavy: bool, by_bands: bool) -> Schedule:
+    return Schedule(
+        width=vector_bytes // np.dtype(real).itemsize, prefetch=2 * heavy, by_bands=by_bands
+    )
 
 
 def _gpu_schedule(program: Program, frame: Frame, box: Box) -> Schedule:
@@ -145,6 +159,8 @@ def _gpu_schedule(program: Program, frame: Frame, box: Box) -> Schedule:
     wide = max(frame.storage, box.points, *map(operator.sub, frame.high, frame.low)) >= 2**30
     fields = program.fields
     planes, rows, length = box.shape
+    if program.by_bands and length > BAND and rows >= 4:
+        return Schedule(block=(32, 4), flat=False, wide=wide, by_bands=True)
     # A small box needs every thread that it can get.
     large = box.points >= 2**21
     if not fields or (heavy and not large):

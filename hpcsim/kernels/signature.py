@@ -107,6 +107,7 @@ class Signature:
     real: str
     trusted: bool = False
     """Its indices are not checked. For the framework's own kernels, over its own tables."""
+    by_bands: bool = False
 
 
 def part_dtype(dtype: str) -> str:

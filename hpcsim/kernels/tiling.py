@@ -5,7 +5,7 @@ import struct
 from dataclasses import dataclass
 
 from hpcsim.devices.device import Target
-from hpcsim.kernels.schedule import Box, Frame, Schedule
+from hpcsim.kernels.schedule import BAND, Box, Frame, Schedule
 
 LAUNCH_WORDS = (
     *("backwards", "first_slice", "last_slice", "first_unit"),
@@ -48,6 +48,10 @@ def tile(schedule: Schedule, target: Target, box: Box, first: int) -> Tiling:
         # The thread count plays no part, so sums do not depend on it.
         size = min(max(math.prod(shape) // 1024, 512), 16384) // 64 * 64
         tiles = (1, max(1, size // max(1, length)), size)
+        if schedule.by_bands and length > BAND:
+            bands = -(-length // BAND)
+            columns = -(-length // (bands * schedule.width)) * schedule.width
+            tiles = (1, size // columns, columns)
     elif schedule.flat:
         tiles = (schedule.depth, 1, schedule.width)
     else:

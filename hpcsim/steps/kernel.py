@@ -37,11 +37,18 @@ def _is_placed(kind: type) -> bool:
 class Kernel:
     """Made by `stencil` or `range_kernel`. Calling it launches it, or records the launch."""
 
-    def __init__(self, function: Callable[..., None], stencil: bool, approximate: bool) -> None:
+    def __init__(
+        self,
+        function: Callable[..., None],
+        stencil: bool,
+        approximate: bool,
+        by_bands: bool = False,
+    ) -> None:
         if not isinstance(function, FunctionType):
             raise KernelError(f"a kernel is made from a plain function, not from {function!r}")
         functools.update_wrapper(self, function)
         self.function, self.is_stencil, self.approximate = function, stencil, approximate
+        self.by_bands = by_bands
         self.schedule: Schedule | None = None
         """Overrides the schedule that is chosen from the kernel and the box."""
         self._translations: dict[Any, Lanes] = {}
@@ -70,7 +77,7 @@ class Kernel:
         target = target_of(device) if device else launch.context.device.target
         program, _ = read_kernel(self.function, launch.signature(), target.kind, self.approximate)
         over = launch.over
-        frame, box = Frame.line(1), Box((0, 0, 0), (1, 1, 1))
+        frame, box = Frame.line(1), Box((0, 0, 0), (1, *(1, *launch.counts())[-2:]))
         if isinstance(over, Layout):
             frame, box = over.frame, over.box
         return emit(program, choose_schedule(program, target, frame, [box], self.schedule), target)
@@ -143,15 +150,20 @@ def stencil(function: Any = None, /, *, approximate: bool = False) -> Kernel | D
 
 
 @overload
-def range_kernel(function: Callable[..., None], /, *, approximate: bool = ...) -> Kernel: ...
+def range_kernel(
+    function: Callable[..., None], /, *, approximate: bool = ..., by_bands: bool = ...
+) -> Kernel: ...
 @overload
-def range_kernel(*, approximate: bool = ...) -> Decorator: ...
-def range_kernel(function: Any = None, /, *, approximate: bool = False) -> Kernel | Decorator:
+def range_kernel(*, approximate: bool = ..., by_bands: bool = ...) -> Decorator: ...
+def range_kernel(
+    function: Any = None, /, *, approximate: bool = False, by_bands: bool = False
+) -> Kernel | Decorator:
     """A kernel for one index, its first parameter. A call gives there what the index runs over.
 
-    Over a pair of counts, the index is a pair too: (row, column).
+    Over a pair of counts, the index is a pair too: (row, column). `by_bands` then takes all rows
+    for a few columns at a time, which suits rows that reach the same part of a large array.
     """
-    make = functools.partial(Kernel, stencil=False, approximate=approximate)
+    make = functools.partial(Kernel, stencil=False, approximate=approximate, by_bands=by_bands)
     return make if function is None else make(function)
 
 

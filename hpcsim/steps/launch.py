@@ -34,6 +34,7 @@ class Launchable(Protocol):
     """What a launch needs of its kernel."""
 
     parameters: list[str]
+    by_bands: bool
     schedule: Schedule | None
 
     def translate(self, signature: Signature, context: Context) -> Lanes: ...
@@ -73,7 +74,8 @@ class Launch:
             over = "pair"
         elif self.stencil and isinstance(self.over, Layout):
             over = len(self.over.shape)
-        return Signature(over, arguments, precision(arguments, self.context))
+        real, by_bands = precision(arguments, self.context), self.kernel.by_bands and over == "pair"
+        return Signature(over, arguments, real, by_bands=by_bands)
 
     def bind(self) -> None:
         """Translate the kernel for the arguments as they are now, and check them against it."""
@@ -100,11 +102,14 @@ class Launch:
         self._reductions: list[Reduction] = []
         self._plans: dict[bool, tuple[Plan, list[Launch]]] = {}
         vars(self).pop("_totals", None)
-        counts = self._counts()
+        counts = self.counts()
         for number, access in accesses.items():
             value, name = self.values[number], self.kernel.parameters[number]
             if access.by_own_index:
                 self._check_lengths(value, name, access.by_own_index, counts)
+            for axis, (least, fault) in access.least_lengths.items():
+                if value.shape[axis] < least and all(counts):
+                    raise KernelError(fault)
             if access.by_constants_only and self.stencil:
                 self._check_not_a_field(value, name)
             if isinstance(value, Field):
@@ -146,7 +151,7 @@ class Launch:
                         "result would depend on the order of the indices: pass a copy"
                     )
 
-    def _counts(self) -> tuple[int, ...]:
+    def counts(self) -> tuple[int, ...]:
         """Of a range kernel's indices."""
         over = self.over
         if isinstance(over, Layout):
@@ -187,7 +192,7 @@ class Launch:
     def _find_plan(self, overlapped: bool) -> Plan:
         over, schedule = self.over, self._schedule
         if not isinstance(over, Layout):
-            return self._lane.plan(*(1, *self._counts())[-2:], schedule)
+            return self._lane.plan(*(1, *self.counts())[-2:], schedule)
         key = self.translation, schedule, overlapped
         if key not in over.plans:
             if len(over.plans) >= MOST_PLANS:

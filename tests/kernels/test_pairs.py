@@ -22,14 +22,18 @@ def margins(index, values, by_row, by_column, total):
     total.add(values[index])
 
 
-@given(st.integers(0, 70), st.integers(0, 70))
+banded = hpcsim.range_kernel(affine.function, by_bands=True)
+
+
+@pytest.mark.parametrize("kernel", [affine, banded], ids=["by rows", "by bands"])
+@given(st.integers(0, 70), st.integers(0, 70) | st.integers(250, 1100))
 @example(3000, 21)
 @example(2, 40_001)
-def test_each_pair_runs_once(context, rows, columns):
+def test_each_pair_runs_once(context, kernel, rows, columns):
     random, put = np.random.default_rng(rows), context.xp.asarray
     matrices, x = random.normal(size=(rows, 2)), random.normal(size=columns)
     out = context.xp.ones((rows + 1, columns + 2))
-    affine((rows, columns), out, put(matrices), put(x))
+    kernel((rows, columns), out, put(matrices), put(x))
     expected = np.ones(out.shape)
     expected[:rows, :columns] += matrices[:, :1] * x + matrices[:, 1:]
     np.testing.assert_allclose(context.to_host(out), expected, atol=1e-14)
@@ -58,6 +62,15 @@ def test_only_updates_that_can_meet_are_atomic(context):
     assert "atomicrmw" in symmetric.source((2, 2), a, device="cpu")
     symmetric(a.shape, a)
     assert (context.to_host(a) == 2).all()
+
+
+def test_bands_compile_for_a_gpu():
+    nvrtc = pytest.importorskip("hpcsim.devices.nvrtc")
+    with hpcsim.Context("cpu").as_default():
+        arguments = (9, 999), np.ones((9, 999)), np.ones((9, 2)), np.ones(999)
+        source = banded.source(*arguments, device="gpu")
+        assert source != affine.source(*arguments, device="gpu")
+    assert nvrtc.compile_cuda(source, "90")
 
 
 def test_an_empty_pair_touches_nothing(context):

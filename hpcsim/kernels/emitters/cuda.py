@@ -77,14 +77,18 @@ def _find_points(schedule: Schedule) -> list[str]:
     )
     if schedule.flat:
         cell, row, column = f"unit * {schedule.threads} + threadIdx.x", "", ""
+    slow, fast = schedule.tile_axes
+    tile = {
+        fast: f"(cell - line * (index)box.count{fast})",
+        slow: f"(line - slab * (index)box.count{slow})",
+    }
     return [
         f"const index cell = {cell};",
-        f"const index line = {divide('cell', 2)};",
-        f"const index slab = {divide('line', 1)};",
+        f"const index line = {divide('cell', fast)};",
+        f"const index slab = {divide('line', slow)};",
         f"const index p0 = (index)box.start0 + slab * {schedule.depth};",
-        f"const index p1 = (index)box.start1 + (line - slab * (index)box.count1) {row};",
-        f"const index p2 = (index)box.start2 + ((cell - line * (index)box.count2) {column})"
-        f" * {schedule.width};",
+        f"const index p1 = (index)box.start1 + {tile[1]} {row};",
+        f"const index p2 = (index)box.start2 + ({tile[2]} {column}) * {schedule.width};",
     ]
 
 

@@ -8,7 +8,9 @@ import functools
 
 from hpcsim.devices.device import Target
 from hpcsim.kernels.emitters.lanes import classify
+from hpcsim.kernels.emitters.llvm_arrays import Items
 from hpcsim.kernels.emitters.llvm_body import VectorWriter, combine
+from hpcsim.kernels.emitters.llvm_queue import Queue, queued_arrays
 from hpcsim.kernels.emitters.llvm_text import Text, Value, integer
 from hpcsim.kernels.form import GridField, Node, Point, Program, reflection, walk
 from hpcsim.kernels.schedule import Schedule
@@ -17,20 +19,15 @@ from hpcsim.kernels.tiling import BOX_WORDS, LAUNCH_WORDS, SLICES
 
 def emit_llvm(program: Program, schedule: Schedule, target: Target) -> str:
     text = Text(schedule.width, program.real)
-    _Loops(text, program, schedule, target).write()
+    loops = _Loops(text, program, schedule, target)
+    loops.write()
     bits = 8 * target.vector_bytes
-    return "\n".join(
-        [
-            "define void @kernel(ptr %arguments, i32 %thread, i32 %threads) nounwind"
-            f' "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}" {{',
-            *text.cells,
-            *text.lines,
-            "  ret void",
-            "}",
-            *text.declarations,
-            "",
-        ]
+    kernel = text.function(
+        "void @kernel(ptr %arguments, i32 %thread, i32 %threads) nounwind"
+        f' "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
     )
+    drains = [line for queue in loops.queues.values() for line in queue.definition()]
+    return "\n".join([*kernel, *drains, *text.declarations, ""])
 
 
 class _Loops:
@@ -46,6 +43,10 @@ class _Loops:
         self.geometry = dict(zip(geometry, words))
         self.words = words[len(geometry) :]
         self.totals = {total: text.cell(text.vector("double")) for total in program.totals}
+        self.queues = {
+            memory: Queue(Items(text, self.words[memory.slot], memory.dtype), op, f"drain{number}")
+            for number, (memory, op) in enumerate(queued_arrays(program).items())
+        }
         self.point = [integer(0)] * 3
         self.edge: Value | None = None
         """In a vector at a row's end, the lanes that lie inside the box."""
@@ -70,8 +71,12 @@ class _Loops:
             self.point[0] = op("add", g["start0"], plane)
             for total, cell in self.totals.items():
                 text.set(cell, text.constant("double", total.identity))
-            rows = self._span(1, op("sdiv", tile, g["count2"]))
-            columns = self._span(2, op("srem", tile, g["count2"]))
+            slow, fast = self.schedule.tile_axes
+            spans = {
+                axis: self._span(axis, op(divide, tile, g[f"count{fast}"]))
+                for axis, divide in ((slow, "sdiv"), (fast, "srem"))
+            }
+            rows, columns = spans[1], spans[2]
             with text.when(op("icmp slt", self.point[0], g["stop0"])), text.count(*rows) as row:
                 self.point[1] = row
                 self._row(*columns)
@@ -82,6 +87,8 @@ class _Loops:
                     self.words[total.slot], "float64", op("add", g["first_unit"], unit)
                 )
                 text.do(f"store {value}, {address}")
+        for queue in self.queues.values():
+            queue.drain()
 
     def _span(self, axis: int, tile: Value) -> tuple[Value, Value]:
         op, g = self.text.binary, self.geometry
@@ -129,8 +136,7 @@ class _Loops:
             address = self._address(
                 point, *self.point[:2], text.binary("add", self.point[2], distance)
             )
-            # For reading, into all levels, as data.
-            text.call("void", "llvm.prefetch.p0", address, *(integer(n, "i32") for n in (0, 3, 1)))
+            text.prefetch(address)
 
     def _lanes(self, comparison: str, column: Value) -> Value:
         """Which lanes' columns compare so with `column`."""

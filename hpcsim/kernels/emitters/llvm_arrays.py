@@ -3,7 +3,8 @@
 Complex items stay as memory holds them, in a vector twice as long, until a part is asked for.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Items:
     def load_one(self, index: Value) -> Value:
         """The same item in every lane."""
         text = self.text
-        item = self._load_item(text.address(self.base, self.dtype, index))
+        item = self.load_item(text.address(self.base, self.dtype, index))
         return text.shuffle([item], [*range(self.parts)] * text.width)
 
     def load(self, index: Value, mask: Value | None) -> Value:
@@ -34,7 +35,7 @@ class Items:
 
     def store(self, index: Value, parts: Sequence[Value], mask: Value | None) -> None:
         text, address = self.text, self.text.address(self.base, self.dtype, index)
-        value, dtype = self._joined(parts), self.dtype
+        value, dtype = self.joined(parts), self.dtype
         if dtype == "complex128":
             address, dtype, mask = self._by_parts(address, mask)
         elif self.complex:
@@ -43,28 +44,41 @@ class Items:
 
     def update(self, op: str, index: Value, parts: Sequence[Value], mask: Value | None) -> Value:
         """Lane by lane, since two may hold the same index. Gives the items as they were."""
+        before = self.text.cell(self.type)
+        for update in self.ways_to_update(op):
+            with self.each(index, self.joined(parts), mask) as (lane, where, term):
+                self.store_item(self._slot(before, self.dtype, lane), update(where, term))
+        return self.text.get(before)
+
+    @contextmanager
+    def each(self, index: Value, terms: Value, mask: Value | None) -> Iterator[tuple[Value, ...]]:
+        """A loop over the active lanes, which gives each one's number, index and term."""
         text = self.text
-        indices, terms = text.cell(index.type), text.cell(self.type)
-        before = text.cell(self.type)
-        text.set(indices, index)
-        text.set(terms, self._joined(parts))
-        # A locked update costs ten times a plain one, and a lone thread meets no other.
-        alone = text.binary("icmp eq", Value("i32", "%threads"), 1)
-        for taken, update in ((alone, self._plainly), (text.binary("xor", alone, 1), self._locked)):
-            with text.when(taken), text.active_lanes(mask) as lane:
-                where = text.let("i64", f"load i64, {self._slot(indices, 'int64', lane)}")
-                term = self._load_item(self._slot(terms, self.dtype, lane))
-                earlier = update(op, text.address(self.base, self.dtype, where), term)
-                self._store_item(self._slot(before, self.dtype, lane), earlier)
-        return text.get(before)
+        cells = text.cell(index.type), text.cell(terms.type)
+        for cell, value in zip(cells, (index, terms)):
+            text.set(cell, value)
+        with text.active_lanes(mask) as lane:
+            where = text.let("i64", f"load i64, {self._slot(cells[0], 'int64', lane)}")
+            yield lane, where, self.load_item(self._slot(cells[1], self.dtype, lane))
+
+    def ways_to_update(self, op: str) -> Iterator[Callable[[Value, Value], Value]]:
+        """Each within the branch that takes it. A lone thread needs no lock, which is slow."""
+        text = self.text
+        for test, way in ("icmp eq", self._plainly), ("icmp ne", self._locked):
+
+            def update(index: Value, term: Value, way: Callable[..., Value] = way) -> Value:
+                return way(op, text.address(self.base, self.dtype, index), term)
+
+            with text.when(text.binary(test, Value("i32", "%threads"), 1)):
+                yield update
 
     def _plainly(self, op: str, address: Value, term: Value) -> Value:
-        text, earlier = self.text, self._load_item(address)
+        text, earlier = self.text, self.load_item(address)
         if op == "min":
             later = text.intrinsic("smin", earlier, term)
         else:
             later = text.binary(self._instruction(op), earlier, term)
-        self._store_item(address, later)
+        self.store_item(address, later)
         return earlier
 
     def _locked(self, op: str, address: Value, term: Value) -> Value:
@@ -88,18 +102,18 @@ class Items:
     def _slot(self, cell: Value, dtype: str, lane: Value) -> Value:
         return self.text.address(Value("ptr", cell.name), dtype, lane)
 
-    def _load_item(self, address: Value) -> Value:
+    def load_item(self, address: Value) -> Value:
         type_ = f"<{self.parts} x {stored_type(self.part)}>"
         return self.text.let(type_, f"load {type_}, {address}, align {self._alignment}")
 
-    def _store_item(self, address: Value, item: Value) -> None:
+    def store_item(self, address: Value, item: Value) -> None:
         self.text.do(f"store {item}, {address}, align {self._alignment}")
 
     @property
     def _alignment(self) -> int:
         return np.dtype(self.dtype).itemsize
 
-    def _joined(self, parts: Sequence[Value]) -> Value:
+    def joined(self, parts: Sequence[Value]) -> Value:
         stored = [self.text.narrow(part, self.part) for part in parts]
         return self._interleaved(*stored) if self.complex else stored[0]
 

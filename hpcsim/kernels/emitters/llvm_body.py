@@ -12,6 +12,7 @@ import numpy as np
 
 from hpcsim.kernels.emitters.lanes import Lanes
 from hpcsim.kernels.emitters.llvm_arrays import Items
+from hpcsim.kernels.emitters.llvm_queue import Queue
 from hpcsim.kernels.emitters.llvm_text import Text, Value, integer
 from hpcsim.kernels.form import Block, Memory, Node, Point, Total
 from hpcsim.kernels.signature import kind_of
@@ -39,6 +40,7 @@ class Surroundings(Protocol):
 
     words: list[Value]
     totals: dict[Total, Value]
+    queues: dict[Memory, Queue]
 
     def place(self, node: Node) -> Value: ...
     def load(self, point: Point) -> Value: ...
@@ -116,6 +118,8 @@ class VectorWriter:
                 return around.load(node.detail)
             case "fetch":
                 return self._widened(self._fetch(node, mask), node.detail)
+            case "atomic" if queue := around.queues.get(node.detail[0]):
+                queue.add(args[0], args[1:], mask)
             case "atomic":
                 memory, operation = node.detail
                 before = self._items(memory).update(operation, args[0], args[1:], mask)

@@ -125,6 +125,18 @@ class Text:
     def any(self, mask: Value) -> Value:
         return self.binary("icmp ne", self.bitcast(mask, f"i{self.width}"), 0)
 
+    def all(self, mask: Value) -> Value:
+        return self.binary("icmp eq", self.bitcast(mask, f"i{self.width}"), -1)
+
+    def function(self, head: str) -> list[str]:
+        return [f"define {head} {{", *self.cells, *self.lines, "  ret void", "}"]
+
+    def buffer(self, dtype: str, length: int) -> Value:
+        """The address of room on the stack, which is not cleared."""
+        buffer = Value("ptr", f"%buffer{next(self._numbers)}")
+        self.cells.append(f"  {buffer.name} = alloca [{length} x {stored_type(dtype)}], align 64")
+        return buffer
+
     def cell(self, type_: str) -> Value:
         """A mutable variable, typed as what it holds. LLVM keeps it in a register."""
         cell = Value(type_, f"%cell{next(self._numbers)}")
@@ -196,6 +208,11 @@ class Text:
         return self.call(
             type_, f"{name}.{_mangled(type_)}.{_mangled(address.type)}", address, *args
         )
+
+    def prefetch(self, address: Value, writing: bool = False) -> None:
+        """Into all levels of the data cache."""
+        flags = (integer(n, "i32") for n in (int(writing), 3, 1))
+        self.call("void", "llvm.prefetch.p0", address, *flags)
 
     def load_one(self, address: Value, dtype: str) -> Value:
         """One item, in every lane."""

@@ -154,21 +154,27 @@ class ArrayParameter(Parameter):
             self._check_atomic(op, value)
         own = self.own_axes(index)
         # A branch or a loop may keep the kernel's index within an array that is shorter.
-        if self.build.block is self.build.program.body:
+        certain = self.build.block is self.build.program.body and launch.over in ("count", "pair")
+        if certain:
             self.accesses.by_own_index |= own
         known = {axis for axis, _ in own & self.accesses.by_own_index}
+        problem = f"an index is outside the array {self.name}"
         flat: Any = 0
         checks = []
         for axis, given in enumerate(_indices(index, len(self.shape), self)):
             from_end = isinstance(given, int) and given < 0
             each = apply("add", self.shape[axis], given) if from_end else given
-            if axis not in known:
+            if certain and not isinstance(given, Node):
+                least = self.accesses.least_lengths
+                need = -given if from_end else given + 1, f"{launch.place}: {problem}"
+                least[axis] = max(least.get(axis, need), need)
+            elif axis not in known:
                 checks.append(launch.within(each, self.shape[axis]))
             flat = apply("add", apply("mul", flat, self.shape[axis]), each) if axis else each
             self._computed_index |= isinstance(given, Node)
         self.accesses.by_constants_only = not self._computed_index
         valid = functools.reduce(lambda a, b: apply("and", a, b), checks) if checks else True
-        valid = launch.check(valid, f"an index is outside the array {self.name}")
+        valid = launch.check(valid, problem)
         if op == "fetch":
             return launch.fetch(self.memory, flat, valid)
         self.accesses.written = True

@@ -34,7 +34,7 @@ def read_kernel(
     The slots are: the address for faults; a subset, if the kernel runs over one; the arguments.
     In `contested` arrays, even an update at the kernel's own index is atomic.
     """
-    program = Program(function.__name__, signature.real, approximate)
+    program = Program(function.__name__, signature.real, approximate, signature.by_bands)
     build = (ApproximateBuilder if approximate else Builder)(program)
     launch = parameters.Launch(
         build,
