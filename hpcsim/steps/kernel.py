@@ -29,7 +29,7 @@ _MOST_INDICES = 2**37
 
 
 @functools.lru_cache
-def _is_placed(kind: type) -> bool:
+def _is_placed(kind: Any) -> bool:
     """Whether such an argument has a context. Asking an abstract class is slow."""
     return issubclass(kind, Layout | Field | Subset | Reduction | Counter)
 
@@ -77,7 +77,7 @@ class Kernel:
         target = target_of(device) if device else launch.context.device.target
         program, _ = read_kernel(self.function, launch.signature(), target.kind, self.approximate)
         over = launch.over
-        frame, box = Frame.line(1), Box((0, 0, 0), (1, *(1, *launch.counts())[-2:]))
+        frame, box = Frame.line(1), Box((0, 0, 0), (1, *launch.rows_and_columns()))
         if isinstance(over, Layout):
             frame, box = over.frame, over.box
         return emit(program, choose_schedule(program, target, frame, [box], self.schedule), target)
@@ -128,7 +128,7 @@ class Kernel:
             )
         if counted and math.prod(counts) > _MOST_INDICES:
             raise self.error(f"it cannot run over {over}: a launch takes at most 2**37 indices")
-        placed = [each.context for each in arguments if _is_placed(type(each))]
+        placed = [each.context for each in arguments if _is_placed(each.__class__)]
         context = placed[0] if placed else default_context()
         return Launch(self, over, False, arguments[1:], context)
 

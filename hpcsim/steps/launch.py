@@ -88,7 +88,9 @@ class Launch:
         """By argument, the first and the last address of each that is not empty."""
         for number in accesses:
             value = self.values[number]
-            words = value if isinstance(value, _CHANGING) else list(words_of(value, self.context))
+            words: Any = (
+                value if isinstance(value, _CHANGING) else list(words_of(value, self.context))
+            )
             self._passed.append(words)
             if type(signature.arguments[number]) is ArrayType and value.size:
                 self._arrays[number] = words[0], words[0] + value.nbytes - 1
@@ -152,13 +154,17 @@ class Launch:
                     )
 
     def counts(self) -> tuple[int, ...]:
-        """Of a range kernel's indices."""
+        """Of a range kernel's indices. An empty pair has neither rows nor columns."""
         over = self.over
         if isinstance(over, Layout):
             return (over.box.stop[2],)
         if isinstance(over, Subset):
             return (over.capacity,)
         return (over,) if isinstance(over, int) else over if all(over) else (0, 0)
+
+    def rows_and_columns(self) -> tuple[int, int]:
+        *rows, columns = self.counts()
+        return rows[0] if rows else 1, columns
 
     def _check_lengths(
         self, value: Any, name: str, axes: Iterable[tuple[int, int]], counts: tuple[int, ...]
@@ -192,7 +198,7 @@ class Launch:
     def _find_plan(self, overlapped: bool) -> Plan:
         over, schedule = self.over, self._schedule
         if not isinstance(over, Layout):
-            return self._lane.plan(*(1, *self.counts())[-2:], schedule)
+            return self._lane.plan(*self.rows_and_columns(), schedule)
         key = self.translation, schedule, overlapped
         if key not in over.plans:
             if len(over.plans) >= MOST_PLANS:
