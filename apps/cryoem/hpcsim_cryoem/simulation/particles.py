@@ -183,6 +183,8 @@ class SimulatedSet:
             header["mode"] = 12
             file.buffer.write(header.tobytes())
             for rows in self._spans(len(images)):
+                if np.abs(images[rows]).max() > np.finfo(np.float16).max:
+                    raise hpcsim.Error("the pixels are too large for float16: lower snr")
                 file.buffer.write(images[rows].astype("<f2").data)
 
     def write_star(self, path: Path, stack: Path, project: Path = Path()) -> None:
