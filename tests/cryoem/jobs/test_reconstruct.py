@@ -72,12 +72,12 @@ def test_halves_of_pure_noise_do_not_correlate(reconstruct, write_set, tmp_path)
 
 def test_no_detail_is_finer_than_maxres(reconstruct, write_set):
     dots = np.pad(np.ones((300, 1, 1)), ((0, 0), (12, 11), (12, 11)))
-    star, _ = write_set("a", [SMALL], 300, lambda *_: dots, rlnPhaseShift=80.0)
-    whole, (cut, results) = reconstruct(star)[0], reconstruct(star, "cut", max_resolution_A=24)
+    star, _ = write_set("a", [SMALL], 300, lambda *_: dots, rlnOriginXAngst=0, rlnOriginYAngst=0)
+    cut, results = reconstruct(star, ctf=False, max_resolution_A=24)
     radius = np.linalg.norm(np.fft.ifftshift(np.mgrid[-12:12, -12:12, -12:12], (1, 2, 3)), axis=0)
-    whole, cut = np.fft.fftn(whole), np.fft.fftn(cut)
-    assert error(cut[radius < 5], whole[radius < 5]) < 0.02
-    assert np.linalg.norm(cut[radius > 8]) < 0.1 * np.linalg.norm(whole[radius > 8])
+    amplitudes = abs(np.fft.fftn(cut))
+    np.testing.assert_allclose(amplitudes[radius < 5.5], 1, atol=0.06)
+    assert amplitudes[radius > 8].max() < 0.05
     assert results["resolution_A"] == 24
 
 
@@ -97,7 +97,7 @@ def test_1_2_and_3_ranks_agree_with_or_without_a_cache(command, write_set, tmp_p
 def test_relion_postprocess_takes_the_half_maps(reconstruct, write_set, relion, tmp_path):
     reconstruct(write_set("a", [SMALL], 300)[0])
     write_map(tmp_path / "mask.mrc", np.pad(np.ones((20, 20, 20)), 2), 6)
-    relion("relion_postprocess", "--i", "out/half1.mrc", "--o", "post", "--mask", "mask.mrc")
+    relion("relion_postprocess", "--i", "out/half1.mrc", "--o", "./post", "--mask", "mask.mrc")
     table = read_star(tmp_path / "post.star")["fsc"]
     theirs = table.numbers("rlnFourierShellCorrelationUnmaskedMaps")
     np.testing.assert_allclose(curve_in(tmp_path / "out"), theirs, atol=0.01)

@@ -92,19 +92,6 @@ def test_float16_holds_the_same_images(simulate, tmp_path, count):
     assert np.array_equal(half.reshape(single.shape), single.astype(np.float16))
 
 
-def test_pixels_too_large_for_float16_are_refused(simulate, tmp_path):
-    write_map(tmp_path / "dot.mrc", np.pad(np.ones((1, 1, 1)), 40), 2)
-    with pytest.raises(hpcsim.Error, match="lower snr"):
-        simulate(
-            source=str(tmp_path / "dot.mrc"),
-            box_px=81,
-            shift_px=0,
-            ctf=False,
-            snr=1e6,
-            float16=True,
-        )
-
-
 def test_relion_reconstructs_our_map_from_our_files(simulate, tmp_path, relion):
     _, results = simulate(count=1500, snr=10, symmetry="C3", b_factor_A2=3000)
     relion(
@@ -154,6 +141,7 @@ def test_paths_of_images_lead_from_the_project_to_the_stack(context, tmp_path, b
     [
         ({"defocus_min_um": 3}, "above defocus_max_um"),
         ({"defocus_max_um": 15000}, "defocus_max_um"),
+        ({"snr": 1e6, "float16": True}, "overflow"),
         ({"shift_px": 17}, "past half of the box"),
         ({"symmetry": "Cs"}, "symmetry 'Cs'"),
         ({"source": "flat.mrc", "symmetry": "C2"}, "for the phantom"),

@@ -67,7 +67,7 @@ def relative_mtf(optics: Optics, groups: Sequence[Optics], k: Reals) -> Reals:
     known = [each.mtf for each in groups if each.mtf is not None]
     knots = np.unique(np.concatenate([frequency for frequency, _ in known]))
     mean = np.mean([np.interp(knots, *each) for each in known], 0)
-    return np.interp(radius, *optics.mtf) / np.interp(radius, knots, mean)
+    return np.asarray(np.interp(radius, *optics.mtf) / np.interp(radius, knots, mean))
 
 
 def ctf_coefficients(parameters: Reals, voltage_kV: npt.ArrayLike) -> Reals:

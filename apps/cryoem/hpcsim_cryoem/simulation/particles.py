@@ -31,6 +31,9 @@ _SAMPLE = 256
 _BACKGROUND_RADIUS = 0.45
 """In boxes."""
 
+_FLOAT16_SNR = 1000
+"""No pixel is more than box · √snr, in units of the noise."""
+
 _Defocus = Annotated[float, Field(ge=0, le=100)]
 
 
@@ -63,7 +66,7 @@ class Recipe(hpcsim.Settings):
     """Write the stack in half precision, which RELION reads from version 4 on."""
 
     @model_validator(mode="after")
-    def _ordered(self) -> Self:
+    def _consistent(self) -> Self:
         if self.defocus_min_um > self.defocus_max_um:
             raise ValueError(
                 f"defocus_min_um is {self.defocus_min_um:g}, which is above defocus_max_um, "
@@ -73,6 +76,8 @@ class Recipe(hpcsim.Settings):
             raise ValueError(
                 "with no defocus, Cs or amplitude contrast, the CTF is 0: set ctf false"
             )
+        if self.float16 and self.snr > _FLOAT16_SNR:
+            raise ValueError(f"float16 could overflow with an snr above {_FLOAT16_SNR:,}")
         return self
 
 
@@ -183,8 +188,6 @@ class SimulatedSet:
             header["mode"] = 12
             file.buffer.write(header.tobytes())
             for rows in self._spans(len(images)):
-                if np.abs(images[rows]).max() > np.finfo(np.float16).max:
-                    raise hpcsim.Error("the pixels are too large for float16: lower snr")
                 file.buffer.write(images[rows].astype("<f2").data)
 
     def write_star(self, path: Path, stack: Path, project: Path = Path()) -> None:
