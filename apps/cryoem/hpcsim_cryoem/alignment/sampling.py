@@ -1,0 +1,136 @@
+"""The poses and shifts that a search tries, from its coarse level to its fine one."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcsim_cryoem.imaging.poses import Reals, matrices_of, random_poses, turns
+
+# A local search reaches this many standard deviations from a particle's pose.
+_LOCAL_REACH = 3
+
+# By the map's dimensions: the waves that a coarse level uses are this much shorter than the arc
+# that one of its steps moves the particle's rim by (Scheres 2012).
+_MARGIN = {2: 1.5, 3: 1.2}
+
+
+@dataclass(frozen=True)
+class Level:
+    """The first level of a global search has poses in `turns`. Any other has rotations of the
+    image's frame, to apply to each pose that the level before it kept, or to a particle's own."""
+
+    turns: Reals
+    log_priors: Reals
+    shifts_px: Reals
+    shell: int
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Steps are those of the coarse level. Each of `oversampling` further levels halves them."""
+
+    dimensions: int
+    step_deg: float = 360
+    offset_range_px: float = 0
+    offset_step_px: float = 1
+    oversampling: int = 0
+    sigma_deg: float | None = 0
+    """The width of a local search. None makes it global, and 0 keeps the poses."""
+
+    @property
+    def fine_step_deg(self) -> float:
+        return self.step_deg / 2**self.oversampling
+
+    @property
+    def fine_shifts(self) -> int:
+        """About how many the last level tries."""
+        return math.ceil(math.pi * (self.offset_range_px / self.offset_step_px) ** 2 + 1) * (
+            4**self.oversampling
+        )
+
+    def coarse_poses(self, copies: int) -> int:
+        """About how many the first level tries in a class, with so many copies by symmetry."""
+        if self.sigma_deg is not None:
+            return math.ceil(4.2 * (_LOCAL_REACH * self.sigma_deg / self.step_deg) ** 3 + 1)
+        directions = 12 * (60 / self.step_deg) ** 2 / copies if self.dimensions == 3 else 1
+        return math.ceil(directions * 360 / self.step_deg)
+
+    def levels(
+        self, group: Reals, last_shell: int, box_in_diameters: float, random: np.random.Generator
+    ) -> list[Level]:
+        """`random` moves the grids, so that no pose stays between their points for long."""
+        poses, priors = (
+            self._global(group, random) if self.sigma_deg is None else self._local(random)
+        )
+        shifts, levels = self._shifts(random), []
+        for depth in range(self.oversampling + 1):
+            step, offset_step = self.step_deg / 2**depth, self.offset_step_px / 2**depth
+            arc = math.radians(step) / 2 / _MARGIN[self.dimensions]
+            shell = last_shell if depth == self.oversampling else math.ceil(box_in_diameters / arc)
+            levels.append(Level(poses, priors, shifts, min(shell, last_shell)))
+            children = _corners(3) if self.dimensions == 3 else _corners(1) * [0, 0, 1]
+            poses, priors = (
+                turns(children * step / 4),
+                np.full(len(children), -np.log(len(children))),
+            )
+            if self.offset_range_px:
+                shifts = (shifts[:, None] + _corners(2) * offset_step / 4).reshape(-1, 2)
+        return levels
+
+    def _global(self, group: Reals, random: np.random.Generator) -> tuple[Reals, Reals]:
+        count = math.ceil(360 / self.step_deg - 1e-6)
+        psi = (np.arange(count) + random.random()) * 360 / count
+        views = np.eye(3)[None]
+        if self.dimensions == 3:
+            views = matrices_of(healpix(round(60 / self.step_deg))) @ random_poses(random, 1)
+            views = views[_in_one_unit(views[:, 2], group, math.radians(self.step_deg) / 4)]
+        poses = (matrices_of(psi[:, None] * [0, 0, 1]) @ views[:, None]).reshape(-1, 3, 3)
+        return poses, np.full(len(poses), -math.log(len(poses)))
+
+    def _local(self, random: np.random.Generator) -> tuple[Reals, Reals]:
+        if not self.sigma_deg:
+            return np.eye(3)[None], np.zeros(1)
+        radius = max(1, _LOCAL_REACH * self.sigma_deg / self.step_deg)
+        points = _ball(radius, 3) + random.uniform(-0.25, 0.25, 3)
+        vectors = self.step_deg * points @ random_poses(random, 1)[0]
+        priors = -0.5 * (vectors**2).sum(1) / self.sigma_deg**2
+        return turns(vectors), priors - np.logaddexp.reduce(priors)
+
+    def _shifts(self, random: np.random.Generator) -> Reals:
+        if not self.offset_range_px:
+            return np.zeros((1, 2))
+        points = _ball(self.offset_range_px / self.offset_step_px, 2)
+        return self.offset_step_px * (points + random.uniform(-0.25, 0.25, 2))
+
+
+def healpix(side: int) -> Reals:
+    """(rot, tilt, 0) of the centres of the 12 side² pixels (Górski et al. 2005, section 4.1)."""
+    rings = []
+    for ring in range(1, 4 * side):
+        from_pole = min(ring, 4 * side - ring)
+        in_cap, quarter = from_pole < side, min(from_pole, side)
+        height = 1 - (from_pole / side) ** 2 / 3 if in_cap else (4 - 2 * from_pole / side) / 3
+        rot = (np.arange(4 * quarter) + 0.5 * (in_cap or (ring - side) % 2 == 0)) * 90 / quarter
+        tilt = math.degrees(math.acos(math.copysign(height, 2 * side - ring)))
+        rings.append(np.stack([rot, np.full_like(rot, tilt), np.zeros_like(rot)], 1))
+    return np.concatenate(rings)
+
+
+def _in_one_unit(directions: Reals, group: Reals, slack: float) -> Reals:
+    """Those nearer to a point on no axis than to its copies, or within `slack` of that."""
+    centre = np.array([0.171, 0.093, 0.981])
+    walls = centre - group[1:] @ centre
+    walls /= np.linalg.norm(walls, axis=1, keepdims=True)
+    return (directions @ walls.T >= -slack).all(1)
+
+
+def _corners(dimensions: int) -> Reals:
+    return np.array(list(itertools.product((-1.0, 1.0), repeat=dimensions)))
+
+
+def _ball(radius: float, dimensions: int) -> Reals:
+    reach = int(radius + 1e-6)
+    points = np.indices((2 * reach + 1,) * dimensions, float).reshape(dimensions, -1).T - reach
+    return points[(points**2).sum(1) <= radius**2 + 1e-6]

@@ -1,0 +1,171 @@
+"""A model, in the files that RELION writes for one."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import hpcsim
+from hpcsim_cryoem.alignment.sampling import Sampling
+from hpcsim_cryoem.formats.mrc import write_map, write_stack
+from hpcsim_cryoem.formats.star import write_star
+from hpcsim_cryoem.imaging.circle import EDGE_PX
+from hpcsim_cryoem.imaging.poses import angles_of
+from hpcsim_cryoem.maps.spectra import last_shell_above
+from hpcsim_cryoem.refinement.run import Run
+
+
+class RunFiles:
+    """Those whose names start with `root`. Only rank 0 may use it."""
+
+    def __init__(self, run: Run, output: hpcsim.Output, root: str) -> None:
+        self._run, self._model, self._output, self._root = run, run.model, output, root
+
+    def path(self, ending: str) -> Path:
+        return self._output.path(f"{self._root}_{ending}")
+
+    def name(self, ending: str) -> str:
+        """As other files refer to it: from the project's folder, if it lies there."""
+        path, project = self.path(ending).absolute(), self._run.settings.project
+        return str(path.relative_to(project) if path.is_relative_to(project) else path)
+
+    def write_iteration(self, sampling: Sampling, converged: bool = False) -> None:
+        halves = ["half1_", "half2_"] if len(self._model.maps) == 2 else [""]
+        for half, label in enumerate(halves):
+            self.write_model(label, half, self._model.maps[half])
+        self.write_data()
+        self.write_control(sampling, [f"{label}model.star" for label in halves], converged)
+
+    def write_data(self) -> None:
+        run, model = self._run, self._model
+        rot, tilt, psi = angles_of(model.matrices).T
+        changes = {
+            "rlnGroupNumber": run.particles.scale_group + 1,
+            "rlnClassNumber": model.classes + 1,
+            "rlnAnglePsi": psi,
+            "rlnOriginXAngst": model.origins_px[:, 0] * run.pixel_A,
+            "rlnOriginYAngst": model.origins_px[:, 1] * run.pixel_A,
+            "rlnNormCorrection": model.norms,
+            "rlnLogLikeliContribution": model.log_likelihood,
+            "rlnMaxValueProbDistribution": model.best_probability,
+            "rlnNrOfSignificantSamples": model.significant,
+        }
+        # RELION's 2-D classification sets rot and tilt to 0 too, as the poses are then the classes'.
+        changes |= {"rlnAngleRot": rot, "rlnAngleTilt": tilt}
+        if len(model.maps) == 2:
+            changes["rlnRandomSubset"] = run.half + 1
+        run.particles.write(self.path("data.star"), changes)
+
+    def write_model(self, label: str, half: int, maps: hpcsim.Array) -> None:
+        """The maps, and the model.star that lists them."""
+        run, model, classes = self._run, self._model, range(1, len(maps) + 1)
+        if run.dimensions == 2:
+            write_stack(self.path("classes.mrcs"), maps, run.pixel_A)
+            names = [f"{k:06}@{self.name('classes.mrcs')}" for k in classes]
+        else:
+            endings = [f"{label}class{k:03}.mrc" for k in classes]
+            for ending, values in zip(endings, maps):
+                write_map(self.path(ending), values, run.pixel_A)
+            names = [self.name(ending) for ending in endings]
+        reached = [last_shell_above(ratios, 1) for ratios in model.ratios[half]]
+        shells = np.arange(run.box // 2 + 1)
+        spectrum = {"rlnSpectralIndex": shells, "rlnResolution": shells / run.box / run.pixel_A}
+        angstroms = np.append(999, 1 / spectrum["rlnResolution"][1:])
+        groups = run.particles.scale_group_names
+        blocks: dict[str, Any] = {
+            "model_general": self._general(half, max(reached)),
+            "model_classes": {
+                "rlnReferenceImage": names,
+                "rlnClassDistribution": model.shares[half],
+                "rlnAccuracyRotations": model.accuracy[half, :, 0],
+                "rlnAccuracyTranslationsAngst": model.accuracy[half, :, 1] * run.pixel_A,
+                "rlnEstimatedResolution": [run.resolution_of(shell) for shell in reached],
+            },
+            **{
+                f"model_class_{k}": {
+                    **spectrum,
+                    "rlnAngstromResolution": angstroms,
+                    "rlnSsnrMap": ratios,
+                    "rlnGoldStandardFsc": model.fsc,
+                }
+                for k, ratios in zip(classes, model.ratios[half])
+            },
+            "model_groups": {
+                "rlnGroupNumber": np.arange(1, len(groups) + 1),
+                "rlnGroupName": groups,
+                "rlnGroupNrParticles": np.bincount(run.particles.scale_group, None, len(groups)),
+                "rlnGroupScaleCorrection": model.scales[half],
+            },
+            **{
+                f"model_optics_group_{number}": {**spectrum, "rlnSigma2Noise": noise / run.box**4}
+                for number, noise in enumerate(model.noise[half], 1)
+            },
+        }
+        write_star(self.path(f"{label}model.star"), blocks)
+
+    def _general(self, half: int, shell: int) -> dict[str, Any]:
+        run, model = self._run, self._model
+        return {
+            "rlnReferenceDimensionality": run.dimensions,
+            "rlnDataDimensionality": 2,
+            "rlnOriginalImageSize": run.box,
+            "rlnCurrentResolution": run.resolution_of(shell),
+            "rlnCurrentImageSize": 2 * shell,
+            "rlnPaddingFactor": float(run.settings.pad),
+            "rlnIsHelix": 0,
+            "rlnFourierSpaceInterpolator": 1,
+            "rlnMinRadiusNnInterpolation": 10,
+            "rlnPixelSize": run.pixel_A,
+            "rlnNrClasses": run.settings.classes,
+            "rlnNrBodies": 1,
+            "rlnNrGroups": len(run.particles.scale_group_names),
+            "rlnNrOpticsGroups": len(run.particles.optics),
+            "rlnTau2FudgeFactor": float(run.settings.tau2_fudge),
+            "rlnNormCorrectionAverage": model.norms.mean(),
+            "rlnSigmaOffsetsAngst": model.offset_sigma_px[half] * run.pixel_A,
+            "rlnOrientationalPriorMode": 0,
+            "rlnSigmaPriorRotAngle": 0.0,
+            "rlnSigmaPriorTiltAngle": 0.0,
+            "rlnSigmaPriorPsiAngle": 0.0,
+            "rlnLogLikelihood": model.log_likelihood.sum(),
+            "rlnAveragePmax": model.best_probability.mean(),
+        }
+
+    def write_control(self, sampling: Sampling, models: list[str], converged: bool) -> None:
+        """sampling.star, and the optimiser.star by which RELION's jobs find the other files."""
+        run, model, settings = self._run, self._model, self._run.settings
+        grid = {
+            "rlnIs3DSampling": int(run.dimensions == 3),
+            "rlnIs3DTranslationalSampling": 0,
+            "rlnPsiStep": sampling.step_deg,
+            "rlnOffsetRange": sampling.offset_range_px * run.pixel_A,
+            "rlnOffsetStep": sampling.offset_step_px * run.pixel_A,
+        }
+        if run.dimensions == 3:
+            order = max(0, round(math.log2(60 / sampling.step_deg)))
+            grid |= {"rlnHealpixOrder": order, "rlnSymmetryGroup": run.problem.symmetry}  # type: ignore[dict-item]
+        write_star(self.path("sampling.star"), {"sampling_general": grid})
+        degrees, pixels = np.einsum("hk,hki->i", model.shares, model.accuracy) / len(model.shares)
+        control = {
+            "rlnOutputRootName": self.name("data.star").removesuffix(f"{self._root}_data.star")
+            + settings.prefix,
+            **dict(zip(("rlnModelStarFile", "rlnModelStarFile2"), map(self.name, models))),
+            "rlnExperimentalDataStarFile": self.name("data.star"),
+            "rlnOrientSamplingStarFile": self.name("sampling.star"),
+            "rlnCurrentIteration": model.done,
+            "rlnNumberOfIterations": settings.iterations,
+            "rlnDoSplitRandomHalves": int(len(model.maps) == 2),
+            "rlnAdaptiveOversampleOrder": sampling.oversampling,
+            "rlnParticleDiameter": float(settings.particle_diameter_A),
+            "rlnWidthMaskEdge": EDGE_PX,
+            "rlnDoAutoRefine": int(len(model.maps) == 2),
+            "rlnOverallAccuracyRotations": degrees,
+            "rlnOverallAccuracyTranslationsAngst": pixels * run.pixel_A,
+            "rlnChangesOptimalOrientations": model.course("turned_deg")[-1],
+            "rlnChangesOptimalOffsets": model.course("moved_px")[-1] * run.pixel_A,
+            "rlnChangesOptimalClasses": model.course("reassigned")[-1],
+            "rlnHasConverged": int(converged),
+            "rlnDoCorrectCtf": int(settings.ctf),
+        }
+        write_star(self.path("optimiser.star"), {"optimiser_general": control})

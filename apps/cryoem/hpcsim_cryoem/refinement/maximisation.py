@@ -1,0 +1,87 @@
+"""Update all of a model but its maps from a pass over the particles (Scheres 2012)."""
+
+import numpy as np
+
+from hpcsim import Array
+from hpcsim_cryoem.formats.particles import Particles
+from hpcsim_cryoem.imaging.poses import Reals, degrees_between
+from hpcsim_cryoem.refinement.expectation import Totals
+from hpcsim_cryoem.refinement.model import Model
+
+# A group's scale is drawn to 1 by a prior of this width, which steadies groups of few particles.
+_SCALE_SIGMA = 0.15
+_SCALE_RANGE = (0.2, 5)
+
+# A class with less than this many particles is emptied.
+_LEAST_MEMBERS = 0.01
+
+_LEAST_OFFSET_SIGMA_PX = 0.5
+
+# Of the strongest shell's noise. Below it, single precision would take rounding for signal.
+_LEAST_NOISE = 1e-6
+
+
+def update_poses(model: Model, totals: Totals, half: Array, group: Reals) -> dict[str, float]:
+    """Gives how much the particles of the pass have changed, as `HISTORY` names it."""
+    rows = np.flatnonzero(totals.particles["seen"])
+    found = totals.particles[rows]
+    changes = {
+        "turned_deg": np.median(degrees_between(model.matrices[rows], found["matrix"], group)),
+        "moved_px": np.median(np.hypot(*found["shift_px"].T)),
+        "reassigned": np.mean(model.classes[rows] != found["class"]),
+        "best_probability": found["best_probability"].mean(),
+        "log_likelihood": found["log_likelihood"].mean(),
+    }
+    model.matrices[rows] = found["matrix"]
+    model.origins_px[rows] += found["shift_px"]
+    model.classes[rows] = found["class"]
+    for name in ("best_probability", "significant", "log_likelihood"):
+        getattr(model, name)[rows] = found[name]
+    for number in range(len(model.maps)):
+        spread = np.sqrt(np.mean(model.origins_px[rows[half[rows] == number]] ** 2))
+        model.offset_sigma_px[number] = max(spread, _LEAST_OFFSET_SIGMA_PX)
+    return changes
+
+
+def update_shares(model: Model, totals: Totals, rate: float = 1) -> None:
+    """`rate` is the weight of this pass against those before it."""
+    members = np.where(totals.members < _LEAST_MEMBERS, 0, totals.members)
+    model.shares += rate * (members / members.sum(1, keepdims=True) - model.shares)
+
+
+def update_noise(
+    model: Model, totals: Totals, half: Array, particles: Particles, rate: float = 1
+) -> None:
+    counts = np.zeros(model.noise.shape[:2])
+    np.add.at(counts, (half, particles.group), totals.particles["seen"])
+    seen = counts > 0
+    noise = totals.residuals[seen] / (2 * counts[seen, None])
+    floor = _LEAST_NOISE * noise[:, 1:].max(1, keepdims=True)
+    noise = np.where(noise != 0, np.maximum(noise, floor), 0)
+    # The mean of a normalised image hardly varies, and its weight would swamp the voxels near it.
+    noise[:, 0] = noise[:, 1]
+    model.noise[seen] += rate * (noise - model.noise[seen])
+
+
+def update_norms(model: Model, totals: Totals, half: Array) -> None:
+    """So that all images have equally strong noise."""
+    residuals = totals.particles["residual"]
+    for number in range(len(model.maps)):
+        # An image with nothing in it keeps its norm.
+        rows = np.flatnonzero((half == number) & (residuals > 0))
+        norms = model.norms[rows] * np.sqrt(residuals[rows])
+        model.norms[rows] = np.clip(norms / np.median(norms), 0.1, None)
+
+
+def update_scales(model: Model, totals: Totals, half: Array, particles: Particles) -> None:
+    for number, scales in enumerate(model.scales):
+        found, groups = totals.particles[half == number], particles.scale_group[half == number]
+        cross, energy = (
+            np.bincount(groups, found[name], len(scales)) / scales**power
+            for name, power in (("cross", 1), ("energy", 2))
+        )
+        if min(cross.sum(), energy.sum()) > 0:
+            prior = _SCALE_SIGMA**-2
+            fitted = (cross * energy.sum() / cross.sum() + prior) / (energy + prior)
+            fitted = np.clip(fitted, *_SCALE_RANGE)
+            scales[:] = fitted / fitted[groups].mean()

@@ -1,0 +1,198 @@
+"""What the iterations of every job are made of: a pass over the particles, and what it teaches."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+
+import numpy as np
+
+import hpcsim
+from hpcsim import Array
+from hpcsim_cryoem.alignment.sampling import Sampling
+from hpcsim_cryoem.alignment.search import Priors, Search
+from hpcsim_cryoem.imaging.circle import EDGE_PX
+from hpcsim_cryoem.imaging.halves import half_sets
+from hpcsim_cryoem.imaging.images import Images
+from hpcsim_cryoem.imaging.slices import Spectrum
+from hpcsim_cryoem.imaging.symmetry import point_group
+from hpcsim_cryoem.maps.inputs import load_mask
+from hpcsim_cryoem.maps.masks import soft_sphere
+from hpcsim_cryoem.refinement import maximisation
+from hpcsim_cryoem.refinement.accuracy import accuracy_of
+from hpcsim_cryoem.refinement.expectation import Expectation, Totals
+from hpcsim_cryoem.refinement.model import HISTORY, Model
+from hpcsim_cryoem.refinement.sizing import Problem
+
+# In temporary arrays: what a lane holds at once, and what the slices of a global search may take.
+_LANE_ARRAYS, _SLICE_ARRAYS = 4, 2
+_LEAST_SLICE_BYTES = 1 << 29
+
+HEADROOM = 10
+"""Slices are summed this many shells past the resolution, so that it can grow."""
+
+
+class Run:
+    """Making one is collective, as are its methods. `batches` are options of `Images`."""
+
+    def __init__(self, problem: Problem, context: hpcsim.Context, **batches: int) -> None:
+        self.problem, self.context, self.particles = problem, context, problem.particles
+        self.settings = settings = problem.settings
+        self.dimensions, self.group = problem.sampling.dimensions, point_group(problem.symmetry)
+        self.half = np.zeros(len(self.particles), np.int32)
+        if problem.halves == 2:
+            self.half = half_sets(self.particles, settings.seed) - 1
+            if self.half.min() == self.half.max():
+                raise hpcsim.InputError(
+                    f"{self.particles.path}: rlnRandomSubset puts all particles in one half set: "
+                    "remove that column to have them drawn again"
+                )
+        self.model = Model(self.particles, problem.halves, settings.classes, self.dimensions)
+        self.box, self.pixel_A = self.particles.optics[0].box, self.particles.optics[0].pixel_A
+        self.radius_px = settings.particle_diameter_A / self.pixel_A / 2
+        self.sphere = soft_sphere(self.box, self.dimensions, self.radius_px, EDGE_PX)
+        self.mask = self.sphere if settings.flatten_solvent else context.xp.ones_like(self.sphere)
+        if settings.solvent_mask:
+            mask = context.once(load_mask, settings.solvent_mask, self.box, self.pixel_A)
+            self.mask = context.xp.asarray(mask)
+        self._slice_bytes = max(_SLICE_ARRAYS * context.working_bytes, _LEAST_SLICE_BYTES)
+        images = Images(
+            self.particles,
+            settings,
+            context,
+            ctf=settings.ctf,
+            phase_flipped=settings.ctf_phase_flipped,
+            intact_first_peak=settings.ctf_intact_first_peak,
+            parts=self.half,
+            lane_bytes=problem.lane_bytes + _LANE_ARRAYS * context.working_bytes,
+            reserved_bytes=problem.shared_bytes + self._slice_bytes,
+            **batches,  # type: ignore[arg-type]
+        )
+        self.images = hpcsim.closing(closing(images))
+        self._spectra: list[Spectrum] = []
+        self._started = 0.0
+
+    def shell_of(self, resolution_A: float) -> float:
+        """0 Å is the last shell."""
+        return min(self.box * self.pixel_A / max(resolution_A, 1e-9), self.box // 2)
+
+    def resolution_of(self, shell: int) -> float:
+        return self.box * self.pixel_A / max(shell, 1)
+
+    def random(self, iteration: int, purpose: bytes) -> np.random.Generator:
+        return np.random.default_rng([self.settings.seed, iteration, *purpose])
+
+    def deal(self) -> Array:
+        """A class for each particle, by lot and in equal numbers."""
+        return self.random(0, b"classes").permutation(len(self.half)) % self.settings.classes
+
+    def first_pass(self, shell: int) -> Totals:
+        """Read all images, take all that is in them for noise, and sum them as they lie."""
+        blank = np.zeros_like(self.model.maps[:, :1])
+        totals = self.expect(0, Sampling(self.dimensions), shell, 1, blank, dealt=self.deal())
+        maximisation.update_noise(self.model, totals, self.half, self.particles)
+        if not self.model.noise.any():
+            raise hpcsim.InputError(f"{self.particles.path}: all of its images are blank")
+        return totals
+
+    def expect(
+        self,
+        iteration: int,
+        sampling: Sampling,
+        shell: int,
+        aligned_shell: int,
+        maps: Array | None = None,
+        *,
+        any_scale: bool = False,
+        dealt: Array | None = None,
+        batches: Sequence[int] | None = None,
+    ) -> Totals:
+        """Search up to `aligned_shell` against `maps`, by default the model's; sum up to `shell`."""
+        self._started, model, settings = time.perf_counter(), self.model, self.settings
+        shell = min(shell, self.box // 2)
+        limit = self.shell_of(settings.strict_highres_exp_A or 0)
+        aligned_shell = max(1, min(aligned_shell, shell, round(limit)))
+        maps = model.maps if maps is None else maps
+        shares = model.shares if maps.shape == model.maps.shape else np.ones((len(maps), 1))
+        levels = sampling.levels(
+            self.group,
+            aligned_shell,
+            self.box / 2 / self.radius_px,
+            self.random(iteration, b"grid"),
+        )
+        self._spectra = [
+            Spectrum(self.context.xp.asarray(each), aligned_shell, settings.pad) for each in maps
+        ]
+        searches = [
+            Search(
+                spectrum,
+                levels,
+                sampling.sigma_deg is None,
+                Priors(shares[half], model.offset_sigma_px[half], any_scale),
+                settings.max_significant,
+                self._slice_bytes // len(maps),
+            )
+            for half, spectrum in enumerate(self._spectra)
+        ]
+        radius_px = self.radius_px if settings.zero_mask else None
+        lots = self.random(iteration, b"lots").random(len(self.half))
+        return Expectation(
+            self.images, model, self.half, searches, radius_px, shell, lots, dealt
+        ).run(batches)
+
+    def learn(self, totals: Totals, scaled: bool, rate: float = 1) -> dict[str, float]:
+        """All but the maps. `scaled` says whether the references had the images' grey scale, and
+        `rate` is the weight of this pass against those before it. Gives entries of `HISTORY`."""
+        model, half, settings = self.model, self.half, self.settings
+        changes = maximisation.update_poses(model, totals, half, self.group)
+        maximisation.update_shares(model, totals, rate)
+        if scaled:
+            maximisation.update_noise(model, totals, half, self.particles, rate)
+            powers = totals.powers / np.bincount(half, totals.particles["seen"])[:, None]
+            model.accuracy[:] = self.context.once(
+                lambda: [accuracy_of(*each) for each in zip(self._spectra, powers)]
+            )
+        if scaled and totals.particles["seen"].all():
+            if settings.norm:
+                maximisation.update_norms(model, totals, half)
+            if settings.scale:
+                maximisation.update_scales(model, totals, half, self.particles)
+        self._spectra = []
+        return changes
+
+    def share_out(self, results: Sequence[Array], make: Callable[[slice], Sequence[Array]]) -> None:
+        """Fill the host arrays `results`, each rank making some items of their first axis.
+
+        `make` may read the items that it replaces.
+        """
+        context, count = self.context, len(results[0])
+        start, stop = (count * rank // context.size for rank in (context.rank, context.rank + 1))
+        at_once = max(1, context.working_bytes // (8 * self.problem.voxels))
+        for first in range(start, stop, at_once):
+            part = slice(first, min(first + at_once, stop))
+            for result, made in zip(results, make(part)):
+                result[part] = made
+        for result in results:
+            result[:start], result[stop:] = 0, 0
+            context.sum(result)
+
+    def note(
+        self, iteration: int, shell: int, sampling: Sampling, changes: dict[str, float]
+    ) -> str:
+        """End an iteration whose maps reach `shell`. Gives its line for the log."""
+        noted = {
+            **changes,
+            "resolution_A": self.resolution_of(shell),
+            "step_deg": sampling.fine_step_deg * (sampling.sigma_deg != 0),
+            "seconds": self.context.once(lambda: time.perf_counter() - self._started),
+        }
+        self.model.history[iteration] = [noted[name] for name in HISTORY]
+        parts = [f"{noted['resolution_A']:.3g} Å"]
+        if sampling.sigma_deg != 0:
+            kind = "global" if sampling.sigma_deg is None else "local"
+            parts += [
+                f"{kind} search at {noted['step_deg']:.2g}°",
+                f"poses moved {noted['turned_deg']:.2g}° and {noted['moved_px']:.2g} px",
+            ]
+        if self.settings.classes > 1:
+            parts.append(f"{noted['reassigned']:.1%} changed class")
+        return ", ".join(parts)

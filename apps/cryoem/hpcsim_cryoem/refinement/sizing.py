@@ -1,0 +1,109 @@
+"""Check what an iterative job is given, and say how much memory it takes."""
+
+import math
+from dataclasses import dataclass
+
+import hpcsim
+from hpcsim_cryoem.alignment.sampling import Sampling
+from hpcsim_cryoem.formats.particles import Particles, read_particles
+from hpcsim_cryoem.formats.stacks import Stacks
+from hpcsim_cryoem.imaging.images import require_ctf
+from hpcsim_cryoem.imaging.lattice import Lattice
+from hpcsim_cryoem.imaging.symmetry import point_group
+from hpcsim_cryoem.jobs.settings import Iterative, Iterative3D
+from hpcsim_cryoem.refinement.expectation import PARTICLE
+
+# Both are several times what a search of a day's length has.
+MOST_POSES = 10_000_000
+MOST_SHIFTS = 20_000
+
+_LEAST_BOX = 8
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`sampling` is that of the first iteration, which is the widest."""
+
+    settings: Iterative
+    sampling: Sampling
+    halves: int = 1
+
+    @property
+    def particles(self) -> Particles:
+        settings = self.settings
+        return read_particles(settings.particles, settings.project, settings.pixel_size_A)
+
+    @property
+    def symmetry(self) -> str:
+        return self.settings.symmetry if isinstance(self.settings, Iterative3D) else "C1"
+
+    @property
+    def voxels(self) -> int:
+        """Of one lattice at the full resolution."""
+        box = self.particles.optics[0].box
+        return Lattice(box, self.sampling.dimensions, box // 2, self.settings.pad).steps.size
+
+    @property
+    def lane_bytes(self) -> int:
+        """For its sums."""
+        return 12 * self.voxels * self.halves * self.settings.classes
+
+    @property
+    def shared_bytes(self) -> int:
+        """For the references' transforms, and to make a map from its sums."""
+        return self.voxels * (8 * self.halves * self.settings.classes + 48 * self.halves)
+
+    def estimate(self) -> hpcsim.Estimate:
+        self._check()
+        particles, classes = self.particles, self.halves * self.settings.classes
+        grid = particles.optics[0]
+        return hpcsim.Estimate(
+            steps=self.settings.iterations,
+            size=f"{len(particles):,} particles of {grid.box} pixels at {grid.pixel_A:g} Å",
+            other_reals={
+                "the references and their sums": (self.lane_bytes + self.shared_bytes) // 4,
+                "the maps": 3 * classes * grid.box**self.sampling.dimensions,
+                "the particles' poses": len(particles) * PARTICLE.itemsize,
+            },
+        )
+
+    def _check(self) -> None:
+        settings, particles, sampling = self.settings, self.particles, self.sampling
+        grid, path = particles.optics[0], particles.path
+        if settings.ctf:
+            require_ctf(particles)
+        if grid.box < _LEAST_BOX:
+            raise hpcsim.InputError(f"{path}: a box of {grid.box} pixels is too small to align")
+        if not 4 <= (diameter_px := settings.particle_diameter_A / grid.pixel_A) <= grid.box + 0.5:
+            raise hpcsim.InputError(
+                f"particle_diameter_A (--particle_diameter) is {settings.particle_diameter_A:g} Å, "
+                f"or {diameter_px:.3g} pixels, but the images of {path} are "
+                f"{grid.box * grid.pixel_A:.4g} Å wide: give a little more than the particle's "
+                "longest side, and no more than the box"
+            )
+        if len(particles) < (least := max(settings.classes, self.halves)):
+            raise hpcsim.InputError(
+                f"{path} has {len(particles)} particles, too few to share among {least} "
+                + ("classes" if self.halves == 1 else "half sets")
+            )
+        if sampling.sigma_deg is not None:
+            angles = ("rlnAngleRot", "rlnAngleTilt") * (sampling.dimensions == 3)
+            if absent := [label for label in (*angles, "rlnAnglePsi") if not particles.has(label)]:
+                raise hpcsim.InputError(
+                    f"{path} has no column {absent[0]}, and the search starts from each particle's "
+                    "own pose: align the particles first, or ask for a global search"
+                )
+        poses = settings.classes * sampling.coarse_poses(len(point_group(self.symmetry)))
+        if poses > MOST_POSES // (1 if sampling.sigma_deg is None else 10):
+            raise hpcsim.InputError(
+                f"each particle would try {poses:,} poses, and the limit is {MOST_POSES:,} in a "
+                "global search and a tenth of that in a local one: take a coarser angular step, "
+                "fewer classes, or a narrower local search (--sigma_ang)"
+            )
+        if sampling.fine_shifts > MOST_SHIFTS or sampling.offset_range_px > grid.box / 2:
+            raise hpcsim.InputError(
+                f"each pose would try {sampling.fine_shifts:,} shifts of up to "
+                f"{math.ceil(sampling.offset_range_px)} pixels, and the limits are {MOST_SHIFTS:,} "
+                "and half the box: lower --offset_range, or raise --offset_step"
+            )
+        Stacks(particles, settings.project).check()
