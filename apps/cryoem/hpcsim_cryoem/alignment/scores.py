@@ -134,7 +134,7 @@ def _sum_own(
     marginals[pose] = most + math.log(total)
 
 
-@hpcsim.range_kernel
+@hpcsim.range_kernel(by_bands=True)
 def _multiply(
     at: Any,
     products: Array,

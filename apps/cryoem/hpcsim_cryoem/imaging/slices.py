@@ -42,7 +42,7 @@ def interpolate(values: Array, number: int, point: tuple[float, ...], steps: Ste
     return complex(value.real, sign * value.imag)
 
 
-@hpcsim.range_kernel
+@hpcsim.range_kernel(by_bands=True)
 def _project(
     at: Any, slices: Array, values: Array, steps: Steps, matrices: Array, classes: Array, k: Array
 ) -> None:

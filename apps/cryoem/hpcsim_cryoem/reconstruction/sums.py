@@ -12,7 +12,7 @@ from hpcsim_cryoem.imaging.terms import terms_of
 from hpcsim_cryoem.reconstruction.folded import Folded, fold
 
 
-@hpcsim.range_kernel
+@hpcsim.range_kernel(by_bands=True)
 def _insert(
     at: Any,
     data_sums: Array,

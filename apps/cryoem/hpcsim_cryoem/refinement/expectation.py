@@ -49,7 +49,7 @@ class Totals:
     """By class."""
 
 
-@hpcsim.range_kernel
+@hpcsim.range_kernel(by_bands=True)
 def _compare(
     at: Any,
     residuals: Array,

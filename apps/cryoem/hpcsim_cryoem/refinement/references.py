@@ -21,7 +21,7 @@ def reference_paths(settings: FromReference) -> list[Path]:
     tables = [table for table in read_star(path).values() if table.has("rlnReferenceImage")]
     if not tables:
         raise hpcsim.InputError(f"{path} has no column rlnReferenceImage, to list the references")
-    names = tables[0].texts("rlnReferenceImage")
+    names = tables[0].text("rlnReferenceImage")
     if len(names) not in (1, settings.classes):
         raise hpcsim.InputError(
             f"{path} lists {len(names)} references, but there are {settings.classes} classes (--K)"
