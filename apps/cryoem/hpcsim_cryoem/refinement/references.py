@@ -18,7 +18,7 @@ def reference_paths(settings: FromReference) -> list[Path]:
     path = settings.reference
     if path.suffix.lower() != ".star":
         return [path]
-    tables = [table for table in read_star(path).values() if table.has("rlnReferenceImage")]
+    tables = [table for table in read_star(path).values() if "rlnReferenceImage" in table]
     if not tables:
         raise hpcsim.InputError(f"{path} has no column rlnReferenceImage, to list the references")
     names = tables[0].text("rlnReferenceImage")
