@@ -1,0 +1,154 @@
+"""Time and judge the cryo-EM jobs on simulated particles: `python cryoem.py DEVICE [JOB]...`.
+
+The map is 150,000 points in a box 325 Å wide, blurred with B = 100 Å². They are drawn from `--map`
+(5 Å a voxel) or from the phantom. `class3d` gets a mixture in which half of the particles lack the
+points beyond x = 60 Å. Each job is a command, timed from its start to its end, with its files.
+`--relion N` also runs N iterations of an installed `relion_refine` on the same CPU cores.
+"""
+
+import argparse
+import itertools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from hpcsim_cryoem.formats.mrc import read_map, write_map
+from hpcsim_cryoem.formats.particles import read_particles
+from hpcsim_cryoem.imaging.poses import degrees_between, matrices_of
+from hpcsim_cryoem.simulation.particles import Recipe, simulate_set
+from hpcsim_cryoem.simulation.phantom import phantom_points
+from hpcsim_cryoem.simulation.points import blur_points, draw_points
+
+import hpcsim
+
+WIDTH_A = 325
+SHARED = (
+    "--ctf --pad 2 --particle_diameter 290 --flatten_solvent --zero_mask --norm --scale "
+    "--oversampling 1 --offset_range 5 --offset_step 2"
+)
+FROM_MAP = "--ini_high 40 --healpix_order 2 --sym C1 --firstiter_cc"
+FLAGS = {
+    "class2d": f"--i single/bare.star {SHARED} --K 50 --tau2_fudge 2 --psi_step 12",
+    "class3d": f"--i mixed/bare.star {SHARED} --ref map.mrc {FROM_MAP} --K 4 --tau2_fudge 4",
+    "refine": f"--i single/bare.star {SHARED} --ref map.mrc {FROM_MAP}",
+}
+TRUTH = "rlnAngleRot rlnAngleTilt rlnAnglePsi rlnOriginXAngst rlnOriginYAngst rlnClassNumber"
+
+
+def simulate(options):
+    points = phantom_points(250)
+    if options.map:
+        points = draw_points(read_map(options.map).values, 5, 150_000, 0)
+    pixel_A = WIDTH_A / options.box
+    parts = points, points[points[:, 0] <= 60]
+    maps = [blur_points(each, options.box, pixel_A, 100) for each in parts]
+    write_map(Path("map.mrc"), maps[0], pixel_A)
+    recipe = Recipe(count=options.count, snr=options.snr)
+    for name, sources in (("single", maps[:1]), ("mixed", maps)):
+        star = simulate_set(Path(name), sources, pixel_A, recipe)
+        read_particles(star).write(Path(name, "bare.star"), dict.fromkeys(TRUTH.split()))
+
+
+def run(options, job, flags, output=None):
+    output = Path(output or job)
+    command = [sys.executable, "-m", "hpcsim", "cryoem", job, *flags.split()]
+    command += ["--device", options.device, "--output", output, "--overwrite"]
+    start = time.perf_counter()
+    subprocess.run(command, check=True, stdout=None if options.verbose else subprocess.DEVNULL)
+    seconds = time.perf_counter() - start
+    summary = json.loads((output / "summary.json").read_text())
+    results, line = summary["results"], f"{job}: {seconds:.1f} s"
+    if history := results.get("history"):
+        each, files = history["seconds"], summary["seconds"]["output"] / results["iterations"]
+        line += (
+            f", {len(each)} iterations of {np.median(each):.2f} s (the slowest {max(each):.2f} s)"
+            f" and {files:.2f} s for their files"
+        )
+    return results, f"{line}; {results['resolution_A']:.2f} Å"
+
+
+def pose_error(found, aligned):
+    """The median, after the rotation and the hand that fit best if the map has its own frame."""
+    true, found = (
+        matrices_of(read_particles(Path(each)).angles_deg)
+        for each in ("single/particles.star", found)
+    )
+    if aligned:
+        return np.median(degrees_between(true, found))
+    errors = []
+    for mirror in (np.eye(3), np.diag([1, 1, -1])):
+        poses = mirror @ found @ mirror
+        u, _, v = np.linalg.svd((true.transpose(0, 2, 1) @ poses).sum(0))
+        turn = u @ np.diag([1, 1, np.linalg.det(u @ v)]) @ v
+        errors.append(np.median(degrees_between(true @ turn, poses)))
+    return min(errors)
+
+
+def sorted_right(found):
+    """The share of the particles that are of the state which most of their class has."""
+    true, found = (read_particles(Path(each)).classes for each in ("mixed/particles.star", found))
+    return sum(np.bincount(true[found == k]).max() for k in np.unique(found)) / len(true)
+
+
+def time_relion(job, iterations):
+    flags = [*FLAGS[job].split(), "--iter", str(iterations), "--j", str(os.cpu_count())]
+    flags += ["--o", "relion/run", "--pool", "30", "--preread_images", "--cpu"]
+    Path("relion").mkdir(exist_ok=True)
+    start = time.perf_counter()
+    subprocess.run(["relion_refine", *flags], check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def measure(options, job):
+    if job == "abinitio":
+        for seed in range(options.seeds):
+            flags = f"--i single/bare.star --particle_diameter 290 --random_seed {seed}"
+            print(f"seed {seed}, {run(options, job, flags)[1]}")
+            flags = FLAGS["refine"].replace("map.mrc", "abinitio/initial_model.mrc")
+            line = run(options, "refine", flags, "second")[1]
+            print(f"  {line}, pose error {pose_error('second/run_data.star', False):.2f}°")
+    elif job == "refine":
+        print(f"true poses, {run(options, 'reconstruct', '--i single/particles.star')[1]}")
+        line = run(options, job, FLAGS[job])[1]
+        print(f"{line}, pose error {pose_error('refine/run_data.star', True):.2f}°")
+    else:
+        iterations = options.relion or options.iterations
+        line = run(options, job, f"{FLAGS[job]} --iter {iterations}")[1]
+        if job == "class3d":
+            line += f", {sorted_right(f'class3d/run_it{iterations:03}_data.star'):.1%} sorted right"
+        if options.relion:
+            line += f"; RELION {time_relion(job, iterations):.1f} s"
+        print(line)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("device", choices=["cpu", "gpu"])
+    parser.add_argument("jobs", nargs="*", help=f"of {', '.join(FLAGS)} and abinitio")
+    parser.add_argument("--map", type=lambda name: Path(name).absolute())
+    parser.add_argument("--count", type=int, default=20_000)
+    parser.add_argument("--box", type=int, default=128)
+    parser.add_argument("--snr", type=float, default=1 / 20)
+    parser.add_argument("--iterations", type=int, default=25, help="of the classifications")
+    parser.add_argument("--seeds", type=int, default=5, help="of abinitio")
+    parser.add_argument("--relion", type=int, metavar="N")
+    parser.add_argument("--folder", type=Path, help="keep the files here, and reuse the particles")
+    parser.add_argument("--verbose", action="store_true")
+    options = parser.parse_intermixed_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        (options.folder or Path(scratch)).mkdir(exist_ok=True)
+        os.chdir(options.folder or scratch)
+        if not Path("mixed/bare.star").exists():
+            with hpcsim.Context(options.device).as_default():
+                simulate(options)
+        for job in options.jobs or itertools.chain(FLAGS, ["abinitio"]):
+            measure(options, job)
+
+
+if __name__ == "__main__":
+    main()
