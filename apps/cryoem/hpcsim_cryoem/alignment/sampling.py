@@ -1,6 +1,5 @@
 """The poses and shifts that a search tries, from its coarse level to its fine one."""
 
-import itertools
 import math
 from dataclasses import dataclass
 
@@ -16,6 +15,11 @@ _LOCAL_REACH = 3
 _MARGIN = {2: 1.5, 3: 1.2}
 
 
+# A grid that costs more log-likelihood than this sways a particle's class as its structure does.
+# Classes then turn against each other, to fill the gaps between each other's poses.
+_HARMLESS_LOSS = 4
+
+
 @dataclass(frozen=True)
 class Level:
     """The first level of a global search has poses in `turns`. Any other has rotations of the
@@ -25,6 +29,10 @@ class Level:
     log_priors: Reals
     shifts_px: Reals
     shell: int
+    loss: float = 0
+    """The log-likelihood that the nearest of its poses and shifts lacks, on average."""
+    recentred: bool = False
+    """Whether the shifts start from the best one of the level before."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,8 @@ class Sampling:
     oversampling: int = 0
     sigma_deg: float | None = 0
     """The width of a local search. None makes it global, and 0 keeps the poses."""
+    polishing: int = 0
+    """The most further levels, which are added while the steps are too coarse for the signal."""
 
     @property
     def fine_step_deg(self) -> float:
@@ -58,25 +68,41 @@ class Sampling:
         return math.ceil(directions * 360 / self.step_deg)
 
     def levels(
-        self, group: Reals, last_shell: int, box_in_diameters: float, random: np.random.Generator
+        self,
+        group: Reals,
+        last_shell: int,
+        box_in_diameters: float,
+        random: np.random.Generator,
+        losses: Reals | None = None,
     ) -> list[Level]:
-        """`random` moves the grids, so that no pose stays between their points for long."""
+        """`random` moves the grids, so that no pose stays between their points for long.
+
+        `losses` are those of `Sharpness`, for a typical class.
+        """
         poses, priors = (
             self._global(group, random) if self.sigma_deg is None else self._local(random)
         )
         shifts, levels = self._shifts(random), []
-        for depth in range(self.oversampling + 1):
-            step, offset_step = self.step_deg / 2**depth, self.offset_step_px / 2**depth
-            arc = math.radians(step) / 2 / _MARGIN[self.dimensions]
-            shell = last_shell if depth == self.oversampling else math.ceil(box_in_diameters / arc)
-            levels.append(Level(poses, priors, shifts, min(shell, last_shell)))
-            children = _corners(3) if self.dimensions == 3 else _corners(1) * [0, 0, 1]
-            poses, priors = (
-                turns(children * step / 4),
-                np.full(len(children), -np.log(len(children))),
-            )
-            if self.offset_range_px:
-                shifts = (shifts[:, None] + _corners(2) * offset_step / 4).reshape(-1, 2)
+        children = _cube(2, 3) if self.dimensions == 3 else _cube(2, 1) * [0, 0, 1]
+        for depth in range(self.oversampling + self.polishing + 1):
+            step = self.step_deg / 2**depth * (self.sigma_deg != 0)
+            offset_step = self.offset_step_px / 2**depth * (self.offset_range_px > 0)
+            shell = last_shell
+            if depth < self.oversampling and step:
+                arc = math.radians(step) / 2 / _MARGIN[self.dimensions]
+                shell = min(shell, math.ceil(box_in_diameters / arc))
+            # The mean squares of the errors within a cell.
+            errors = np.array([math.log2(len(children)) * step**2, 2 * offset_step**2]) / 12
+            loss = 0 if losses is None else losses[shell] @ errors
+            levels.append(Level(poses, priors, shifts, shell, loss, depth > self.oversampling))
+            if depth >= self.oversampling and loss < _HARMLESS_LOSS:
+                break
+            poses = turns(children * step / 2)
+            priors = np.full(len(children), -np.log(len(children)))
+            if offset_step and depth < self.oversampling:
+                shifts = (shifts[:, None] + _cube(2, 2) * offset_step / 2).reshape(-1, 2)
+            elif offset_step:
+                shifts = _cube(4, 2) * offset_step / 2
         return levels
 
     def _global(self, group: Reals, random: np.random.Generator) -> tuple[Reals, Reals]:
@@ -126,11 +152,11 @@ def _in_one_unit(directions: Reals, group: Reals, slack: float) -> Reals:
     return (directions @ walls.T >= -slack).all(1)
 
 
-def _corners(dimensions: int) -> Reals:
-    return np.array(list(itertools.product((-1.0, 1.0), repeat=dimensions)))
+def _cube(side: int, dimensions: int) -> Reals:
+    """Points 1 apart, around 0."""
+    return np.indices((side,) * dimensions, float).reshape(dimensions, -1).T - (side - 1) / 2
 
 
 def _ball(radius: float, dimensions: int) -> Reals:
-    reach = int(radius + 1e-6)
-    points = np.indices((2 * reach + 1,) * dimensions, float).reshape(dimensions, -1).T - reach
+    points = _cube(2 * int(radius + 1e-6) + 1, dimensions)
     return points[(points**2).sum(1) <= radius**2 + 1e-6]

@@ -8,6 +8,7 @@ With X a particle's terms, C its CTF, P a slice, S a shift's phases and σ² the
 A complex array read as reals turns Re Σ conj(a) b into a dot product.
 """
 
+import cmath
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -32,11 +33,14 @@ class Evidence:
 
     data: Array
     power: Array
-    shift_priors: Array
-    """By particle and shift."""
+    origins_px: Array
+    """Their shifts so far, on which the prior depends."""
     frequencies: Array
+    shifts_px: Array
     phases: Array
     """By shift and term."""
+    offset_weight: float
+    """The log of a shift's prior is this times its square."""
     any_scale: bool
     """Whether each slice takes the grey scale that fits the particle best."""
 
@@ -49,12 +53,14 @@ class Candidates:
     classes: Array
     matrices: Array
     log_priors: Array
+    centres_px: Array | None = None
+    """What each adds to the shifts that it tries."""
 
     def __len__(self) -> int:
         return len(self.particles)
 
     def __getitem__(self, which: Any) -> "Candidates":
-        return Candidates(*(each[which] for each in vars(self).values()))
+        return Candidates(*(a if a is None else a[which] for a in vars(self).values()))
 
 
 def pieces(count: int, item_bytes: int) -> list[slice]:
@@ -68,15 +74,20 @@ def reals(values: Array) -> Array:
     return values.view(np.float32)
 
 
+def phase(shifts_px: Array, shift: int, k: Array, term: int, box: int) -> complex:
+    """In a kernel: the factor that centres an image whose origin is that shift."""
+    waves = shifts_px[shift, 0] * k[0, term] + shifts_px[shift, 1] * k[1, term]
+    return cmath.rect(1, -2 * math.pi / box * waves)
+
+
 @hpcsim.range_kernel
 def _phases(at: Any, phases: Array, shifts: Array, k: Array, box: int) -> None:
     shift, term = at
-    angle = -2 * math.pi / box * (shifts[shift, 0] * k[0, term] + shifts[shift, 1] * k[1, term])
-    phases[shift, term] = complex(math.cos(angle), math.sin(angle))
+    phases[shift, term] = phase(shifts, shift, k, term, box)
 
 
 def shift_phases(shifts_px: Array, frequencies: Array, box: int) -> Array:
-    """By shift and term: the factor that centres an image whose origin is that shift."""
+    """By shift and term."""
     phases = hpcsim.default_context().xp.empty((len(shifts_px), frequencies.shape[1]), np.complex64)
     _phases(phases.shape, phases, shifts_px, frequencies, box)
     return phases
@@ -117,20 +128,30 @@ def _sum_shared(
 def _sum_own(
     pose: int,
     marginals: Array,
+    best_shifts: Array,
     scores: Array,
     energy: Array,
-    shift_priors: Array,
-    particles: Array,
+    starts: Array,
+    shifts: Array,
+    offset_weight: float,
     log_priors: Array,
     any_scale: bool,
 ) -> None:
     """Also turns the cross terms in `scores` into the scores themselves."""
-    most, total = -math.inf, 0.0
+    most, total, best = -math.inf, 0.0, 0
+    own_energy, log_prior, x, y = (
+        energy[pose, 0],
+        log_priors[pose],
+        starts[pose, 0],
+        starts[pose, 1],
+    )
     for shift in range(len(scores)):
-        score = _score(scores[shift, pose], energy[pose, 0], any_scale)
-        score += shift_priors[particles[pose], shift] + log_priors[pose]
+        score = _score(scores[shift, pose], own_energy, any_scale) + log_prior
+        score += offset_weight * ((x + shifts[shift, 0]) ** 2 + (y + shifts[shift, 1]) ** 2)
         scores[shift, pose] = score
+        best = shift if score > most else best
         most, total = _add_term(most, total, score)
+    best_shifts[pose] = best
     marginals[pose] = most + math.log(total)
 
 
@@ -147,6 +168,8 @@ def _multiply(
     particles: Array,
     classes: Array,
     matrices: Array,
+    centres_px: Array,
+    box: int,
 ) -> None:
     pose, column = at
     particle, energy = particles[pose], 0.0
@@ -155,32 +178,41 @@ def _multiply(
     slices = tuple(interpolate(values, classes[pose], point, steps) for point in points)
     for term, value in zip(terms, slices):
         energy += power[particle, term] * (value.real**2 + value.imag**2)
-        products[pose, term] = data[particle, term].conjugate() * value
+        given = data[particle, term]
+        if len(centres_px):
+            given *= phase(centres_px, pose, k, term, box)
+        products[pose, term] = given.conjugate() * value
     energies[pose, column] = energy
 
 
-def score_own(spectrum: Spectrum, evidence: Evidence, poses: Candidates) -> tuple[Array, Array]:
+def score_own(
+    spectrum: Spectrum, evidence: Evidence, poses: Candidates
+) -> tuple[Array, Array, Array]:
     """For poses that each belong to one particle: the log-posterior, up to a constant for each
-    particle, by shift and pose; and that summed over the shifts.
+    particle, by shift and pose; that summed over the shifts; and the number of the best shift.
 
     The particle is multiplied into the slice, so all poses share one matrix of phases.
     """
     xp, length = hpcsim.default_context().xp, evidence.data.shape[1]
     products = xp.empty((len(poses), length), np.complex64)
     energies = xp.empty((len(poses), length // _TERMS_AT_ONCE), np.float32)
+    starts, centres = evidence.origins_px[poses.particles], poses.centres_px
+    if centres is not None:
+        starts += centres
     _multiply(
         *(energies.shape, products, energies, spectrum.values, spectrum.steps),
         *(evidence.frequencies, evidence.data, evidence.power),
         *(poses.particles, poses.classes, poses.matrices),
+        *(starts[:0] if centres is None else centres, spectrum.terms.box),
     )
     scores = hpcsim.matmul(reals(evidence.phases), reals(products).T)
     energy = hpcsim.matmul(energies, xp.ones((energies.shape[1], 1), np.float32))
-    marginals = xp.empty(len(poses), np.float32)
+    marginals, best = xp.empty(len(poses), np.float32), xp.empty(len(poses), np.int32)
     _sum_own(
-        *(len(poses), marginals, scores, energy, evidence.shift_priors),
-        *(poses.particles, poses.log_priors, evidence.any_scale),
+        *(len(poses), marginals, best, scores, energy, starts, evidence.shifts_px),
+        *(evidence.offset_weight, poses.log_priors, evidence.any_scale),
     )
-    return scores, marginals
+    return scores, marginals, best
 
 
 class SharedPoses:
@@ -200,7 +232,9 @@ class SharedPoses:
     def marginals(self, evidence: Evidence) -> Array:
         """As `score_own` sums it, by particle and pose. It is good enough to choose poses by."""
         xp = hpcsim.default_context().xp
-        count, shifts = evidence.shift_priors.shape
+        count, shifts = len(evidence.data), len(evidence.shifts_px)
+        x, y = (evidence.origins_px[:, i, None] + evidence.shifts_px[:, i] for i in (0, 1))
+        shift_priors = xp.ascontiguousarray((x * x + y * y) * evidence.offset_weight)
         data, phases = (each[:, : self._count] for each in (evidence.data, evidence.phases))
         shifted = reals(xp.ascontiguousarray(data[:, None] * phases)).reshape(count * shifts, -1)
         power = xp.ascontiguousarray(evidence.power[:, : self._count])
@@ -214,7 +248,7 @@ class SharedPoses:
                 energy = hpcsim.matmul(power, squares[part].T)
                 _sum_shared(
                     *(energy.shape, marginals, piece.start + part.start),
-                    *(cross.reshape(count, shifts, -1), energy, evidence.shift_priors),
+                    *(cross.reshape(count, shifts, -1), energy, shift_priors),
                     *(self.poses.log_priors[piece][part], evidence.any_scale),
                 )
         return marginals

@@ -1,5 +1,7 @@
 """Search from coarse poses to fine ones, for each particle's posterior over pose, shift and class."""
 
+import dataclasses
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +24,9 @@ from hpcsim_cryoem.imaging.slices import Spectrum
 
 # A level passes on the likeliest poses that together hold this much of the posterior.
 _KEPT_MASS = 0.999
+
+# It keeps those too that lack this share of the mean loss to its grid.
+_LOSS_MARGIN = 0.5
 
 # Poses with less than 1 / _DRAWS of the posterior are drawn by lot in proportion to it, so a
 # particle is back-projected at most about this many times, without bias.
@@ -83,7 +88,9 @@ class _Stage:
 
     def __init__(self, level: Level, spectrum: Spectrum) -> None:
         xp, terms = hpcsim.default_context().xp, spectrum.terms
-        self.count = terms.count(level.shell)
+        self.count, self.recentred = terms.count(level.shell), level.recentred
+        # A pose that lies between this level's may be far better than its neighbours show.
+        self.temperature = float(1 + _LOSS_MARGIN * level.loss / -np.log(1 - _KEPT_MASS))
         padding = (0, 0), (0, -self.count % ROW_MULTIPLE)
         frequencies = np.pad(terms.frequencies[:, : self.count], padding)
         self.frequencies, self.turns, self.log_priors, self.shifts_px = (
@@ -93,13 +100,13 @@ class _Stage:
         self.phases = shift_phases(self.shifts_px, self.frequencies, terms.box)
 
     def evidence(self, batch: Batch, priors: Priors) -> Evidence:
-        xp, variance = hpcsim.default_context().xp, priors.offset_sigma_px**2
-        x, y = (batch.origins_px[:, axis, None] + self.shifts_px[:, axis] for axis in (0, 1))
-        data, power = (xp.zeros((len(x), self.phases.shape[1]), kind) for kind in ("c8", "f4"))
+        xp, shape = hpcsim.default_context().xp, (len(batch.data), self.phases.shape[1])
+        data, power = xp.zeros(shape, np.complex64), xp.zeros(shape, np.float32)
         data[:, : self.count] = batch.data[:, : self.count]
         power[:, : self.count] = batch.power[:, : self.count]
-        shift_priors = xp.ascontiguousarray((x * x + y * y) * (-0.5 / variance))
-        return Evidence(data, power, shift_priors, self.frequencies, self.phases, priors.any_scale)
+        tables = self.frequencies, self.shifts_px, self.phases
+        weight = float(-0.5 / priors.offset_sigma_px**2)
+        return Evidence(data, power, batch.origins_px, *tables, weight, priors.any_scale)
 
     def around(self, parents: Candidates) -> Candidates:
         """Each parent's children, one after another."""
@@ -108,7 +115,8 @@ class _Stage:
         _turn(shape, matrices, self.turns, parents.matrices)
         particles, classes = (xp.repeat(a, shape[1]) for a in (parents.particles, parents.classes))
         log_priors = (parents.log_priors[:, None] + self.log_priors).ravel()
-        return Candidates(particles, classes, matrices.reshape(-1, 3, 3), log_priors)
+        centres = xp.repeat(parents.centres_px, shape[1], 0) if self.recentred else None
+        return Candidates(particles, classes, matrices.reshape(-1, 3, 3), log_priors, centres)
 
 
 class Search:
@@ -147,8 +155,7 @@ class Search:
         return min(most, max(4 * poses, first.phases.nbytes))
 
     def posterior(self, batch: Batch) -> Posterior:
-        xp, stages = hpcsim.default_context().xp, iter(self._stages)
-        stage = next(stages)
+        xp, stage = hpcsim.default_context().xp, self._stages[0]
         evidence, significant = stage.evidence(batch, self._priors), None
         if self._shared:
             tried = _Shared(self._shared.poses, self._shared.marginals(evidence))
@@ -156,13 +163,17 @@ class Search:
             own = self._in_each_class(batch.matrices)
             slots = xp.arange(len(own)), len(self._classes)
             tried = self._try(stage, evidence, own, *slots)
-        for stage in stages:
+        for before, stage in itertools.pairwise(self._stages):
             best, columns = hpcsim.top_k(tried.marginals, self._most_kept)
-            shares = _shares(best)[0]
+            shares = _shares(best / before.temperature)[0]
             kept = xp.cumsum(shares, 1) - shares < _KEPT_MASS
             significant = kept.sum(1) if significant is None else significant
             particles, ranks = xp.nonzero(kept)
             parents = tried.take(particles, columns[particles, ranks])
+            if stage.recentred:
+                # Scoring the few parents again is cheaper than keeping every pose's best shift.
+                centres = _shifts(parents, evidence, self._score(evidence, parents, 2))
+                parents = dataclasses.replace(parents, centres_px=centres)
             width = int(ranks.max()) + 1
             evidence = stage.evidence(batch, self._priors)
             tried = self._try(stage, evidence, parents, particles * width + ranks, width)
@@ -177,14 +188,19 @@ class Search:
             xp.tile(self._log_shares, count),
         )
 
+    def _score(self, evidence: Evidence, poses: Candidates, which: int) -> Array:
+        """One of the results of `score_own`."""
+        parts = pieces(len(poses), max(evidence.phases[0].nbytes, 4 * len(evidence.phases)))
+        results = [score_own(self.spectrum, evidence, poses[part])[which] for part in parts]
+        return hpcsim.default_context().xp.concatenate(results, -1)
+
     def _try(
         self, stage: _Stage, evidence: Evidence, parents: Candidates, slots: Array, width: int
     ) -> "_Own":
         """`slots` has each parent's place in a table with `width` of them for each particle."""
         xp, poses, count = hpcsim.default_context().xp, stage.around(parents), len(evidence.data)
-        parts = [score_own(self.spectrum, evidence, poses[p])[1] for p in _pieces(poses, evidence)]
         marginals = xp.full((count * width, len(stage.turns)), -np.inf, np.float32)
-        marginals[slots] = xp.concatenate(parts).reshape(len(parents), -1)
+        marginals[slots] = self._score(evidence, poses, 1).reshape(len(parents), -1)
         return _Own(poses, marginals.reshape(count, -1))
 
     def _draw(
@@ -202,14 +218,13 @@ class Search:
         weights /= weights.sum(1, keepdims=True)
         particles, columns = xp.nonzero(drawn)
         poses = tried.take(particles, columns)
-        scores = [score_own(self.spectrum, evidence, poses[p])[0] for p in _pieces(poses, evidence)]
-        by_shift = _shares(xp.ascontiguousarray(xp.concatenate(scores, 1).T))[0]
+        by_shift = _shares(xp.ascontiguousarray(self._score(evidence, poses, 0).T))[0]
         best = xp.flatnonzero(columns == best_columns[particles])
         return Posterior(
             poses,
             by_shift * weights[particles, columns, None],
             best,
-            self._stages[-1].shifts_px[by_shift[best].argmax(1)],
+            _shifts(poses[best], evidence, by_shift[best].argmax(1)),
             shares[everyone, best_columns] * by_shift[best].max(1),
             drawn.sum(1) if significant is None else significant,
             log_evidence,
@@ -230,7 +245,7 @@ class _Shared:
 
     def take(self, particles: Array, columns: Array) -> Candidates:
         chosen = self.poses[columns]
-        return Candidates(particles.astype(np.int32), *list(vars(chosen).values())[1:])
+        return dataclasses.replace(chosen, particles=particles.astype(np.int32))
 
 
 @dataclass(frozen=True)
@@ -244,8 +259,9 @@ class _Own(_Shared):
         ]
 
 
-def _pieces(poses: Candidates, evidence: Evidence) -> list[slice]:
-    return pieces(len(poses), max(evidence.phases[0].nbytes, 4 * len(evidence.phases)))
+def _shifts(poses: Candidates, evidence: Evidence, numbers: Array) -> Array:
+    shifts = evidence.shifts_px[numbers]
+    return shifts if poses.centres_px is None else shifts + poses.centres_px
 
 
 def _shares(logs: Array) -> tuple[Array, Array]:

@@ -1,19 +1,31 @@
-"""Regularised maximum likelihood in 2-D or 3-D: a map's own power is the prior for the next."""
+"""Regularised maximum likelihood in 2-D or 3-D: a map's own power is its prior (Scheres 2012)."""
+
+import dataclasses
+import math
 
 import numpy as np
 
 from hpcsim import Array
 from hpcsim_cryoem.imaging.poses import matrices_of
-from hpcsim_cryoem.maps.filters import low_pass
 from hpcsim_cryoem.maps.spectra import last_shell_above, shell_power
+from hpcsim_cryoem.reconstruction.folded import Folded
 from hpcsim_cryoem.reconstruction.sums import Sums
-from hpcsim_cryoem.refinement.run import HEADROOM, Run
+from hpcsim_cryoem.refinement.run import Run
 
 # Class averages start from this share of the box's width in waves, as RELION's do.
 _FIRST_SHELLS = 0.07
 
-# A shell whose signal-to-noise ratio is below this is filtered out of the alignment's reach.
-_FAINT = 0.02
+# The resolution may rise by this factor in an iteration, so that coarse differences sort the
+# particles before noise can hold them in their classes. The limit is the same for all classes:
+# one that got ahead would draw in the others' particles.
+_GROWTH = 1.1
+
+# A map's power is measured through a filter of this ratio, which keeps out the noise of voxels that
+# few slices touch. The prior and the filter are then brought to agree in so many rounds.
+_MEASURING_RATIO = 4
+_ROUNDS = 5
+
+_POLISHING = 2
 
 
 class Classification:
@@ -24,71 +36,59 @@ class Classification:
         self, run: Run, references: tuple[Array, int] | None, centred: bool = False
     ) -> None:
         self.run, self._references = run, references
-        self.sampling = run.problem.sampling
+        self.sampling = dataclasses.replace(run.problem.sampling, polishing=_POLISHING)
         self._centred = centred and self.sampling.sigma_deg is None
-        if references:
-            run.first_pass(1)
-            return
-        shell = max(2, round(_FIRST_SHELLS * run.box))
-        if self.sampling.sigma_deg is None:
-            psi = run.random(0, b"poses").uniform(-180, 180, (len(run.half), 1))
-            run.model.matrices[:] = matrices_of(psi * [0, 0, 1])
-        else:
-            shell = run.box // 2
         run.first_pass(1)
-        self._start_from(run.first_pass(shell + 1).sums[0], shell)
+        if not references:
+            if self.sampling.sigma_deg is None:
+                psi = run.random(0, b"poses").uniform(-180, 180, (len(run.half), 1))
+                run.model.matrices[:] = matrices_of(psi * [0, 0, 1])
+            shell = max(2, round(_FIRST_SHELLS * run.box))
+            self._make_maps(run.first_pass(shell).sums[0], filtered=False)
 
     def iterate(self, number: int) -> str:
         run, model = self.run, self.run.model
-        if number == 1 and self._references:
-            maps, shell = self._references
+        if unscaled := number == 1 and self._references is not None:
+            maps, shell = self._references  # type: ignore[misc]
             dealt = run.deal() if len(maps) < run.settings.classes else None
             totals = run.expect(
-                1, self.sampling, shell + 1, shell + 1, maps[None], any_scale=True, dealt=dealt
+                1, self.sampling, shell, shell, maps[None], any_scale=True, dealt=dealt
             )
-            changes = run.learn(totals, scaled=False)
-            self._start_from(totals.sums[0], shell)
         else:
-            reach = self.shell + HEADROOM
-            totals = run.expect(number, self.sampling, reach, self._last_shell(_FAINT) + 1)
-            changes = run.learn(totals, scaled=True)
-            self._filter(totals.sums[0])
+            shell = int(np.flatnonzero(model.ratios[0].any(0)).max(initial=1))
+            reach = max(math.ceil(_GROWTH * self._resolved), self._resolved + 2, shell)
+            reach = min(reach, math.ceil(_GROWTH * shell))
+            totals = run.expect(number, self.sampling, reach, shell)
+        changes = run.learn(totals, scaled=not unscaled)
+        self._make_maps(totals.sums[0])
         if self._centred:
             centre_classes(model.maps[0], model.origins_px, model.matrices, model.classes)
-        return run.note(number, self.shell, self.sampling, changes)
+        return run.note(number, self._resolved, self.sampling, changes)
 
     @property
-    def shell(self) -> int:
-        """The resolution of the best class."""
-        return self._last_shell(1)
+    def _resolved(self) -> int:
+        """The last shell in which the best class has more signal than noise."""
+        return max(last_shell_above(each, 1) for each in self.run.model.ratios[0])
 
-    def _last_shell(self, ratio: float) -> int:
-        return max(last_shell_above(each, ratio) for each in self.run.model.ratios[0])
+    def _ratios(self, folded: Folded) -> Array:
+        """Those at which the prior is T times the power of the map that it gives."""
+        run, shells = self.run, folded.lattice.shell + 1
+        damped = folded.maps(np.full(shells, _MEASURING_RATIO)) * run.mask
+        variance = shell_power(damped, run.dimensions)[:, :shells] / 2
+        unfiltered = variance * (1 + 1 / _MEASURING_RATIO) ** 2
+        ratios = highest = run.settings.tau2_fudge * unfiltered * folded.precision
+        for _ in range(_ROUNDS):
+            ratios = highest * (ratios / (1 + ratios)) ** 2
+        return ratios
 
-    def _ratios(self, maps: Array, precision: Array) -> Array:
-        variance = shell_power(maps, self.run.dimensions) / 2
-        ratios = np.zeros_like(variance)
-        ratios[:, : precision.shape[1]] = precision * variance[:, : precision.shape[1]]
-        return self.run.settings.tau2_fudge * ratios
-
-    def _start_from(self, sums: Sums, shell: int) -> None:
-        """There is no prior yet, so the maps are cut off at `shell`."""
-        run = self.run
-
-        def make(classes: slice) -> tuple[Array, Array]:
-            folded = sums.folded(run.group, classes)
-            maps = low_pass(folded.maps(), shell, run.dimensions) * run.mask
-            return run.context.to_host(maps), self._ratios(maps, folded.precision)
-
-        run.share_out([run.model.maps[0], run.model.ratios[0]], make)
-
-    def _filter(self, sums: Sums) -> None:
+    def _make_maps(self, sums: Sums, filtered: bool = True) -> None:
         run, model = self.run, self.run.model
 
         def make(classes: slice) -> tuple[Array, Array]:
             folded = sums.folded(run.group, classes)
-            ratios = self._ratios(run.context.xp.asarray(model.maps[0, classes]), folded.precision)
-            return run.context.to_host(folded.maps(ratios) * run.mask), ratios
+            ratios = self._ratios(folded) if filtered else np.full_like(folded.precision, 100)
+            rest = (0, 0), (0, model.ratios.shape[2] - ratios.shape[1])
+            return run.context.to_host(folded.maps(ratios) * run.mask), np.pad(ratios, rest)
 
         run.share_out([model.maps[0], model.ratios[0]], make)
         model.maps[model.shares == 0], model.ratios[model.shares == 0] = 0, 0

@@ -198,6 +198,8 @@ class Expectation:
         for part in pieces(len(poses), 2 * table[0].nbytes):
             some = poses[part]
             phases = hpcsim.matmul(posterior.weights[part], reals(table)).view(np.complex64)
+            if some.centres_px is not None:
+                phases *= shift_phases(some.centres_px, self._frequencies, spectrum.terms.box)
             _compare(
                 (len(some), spectrum.terms.count(spectrum.lattice.shell)),
                 *(residuals, energies, spectrum.values, spectrum.steps, self._frequencies),

@@ -39,6 +39,8 @@ class Model:
         self.fsc = np.zeros(shells)
         self.noise = np.ones((halves, len(particles.optics), shells))
         """By optics group, the variance of a term's real or imaginary part."""
+        self.powers = np.zeros((halves, shells))
+        """The particles' mean CTF² / σ²."""
         self.scales = np.ones((halves, len(particles.scale_group_names)))
         """Of the signal in each group of micrographs."""
         angles = np.zeros((count, 3)) if particles.angles_deg is None else particles.angles_deg

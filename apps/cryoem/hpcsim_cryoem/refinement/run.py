@@ -10,6 +10,7 @@ import hpcsim
 from hpcsim import Array
 from hpcsim_cryoem.alignment.sampling import Sampling
 from hpcsim_cryoem.alignment.search import Priors, Search
+from hpcsim_cryoem.alignment.sharpness import sharpness_of
 from hpcsim_cryoem.imaging.circle import EDGE_PX
 from hpcsim_cryoem.imaging.halves import half_sets
 from hpcsim_cryoem.imaging.images import Images
@@ -18,7 +19,6 @@ from hpcsim_cryoem.imaging.symmetry import point_group
 from hpcsim_cryoem.maps.inputs import load_mask
 from hpcsim_cryoem.maps.masks import soft_sphere
 from hpcsim_cryoem.refinement import maximisation
-from hpcsim_cryoem.refinement.accuracy import accuracy_of
 from hpcsim_cryoem.refinement.expectation import Expectation, Totals
 from hpcsim_cryoem.refinement.model import HISTORY, Model
 from hpcsim_cryoem.refinement.sizing import Problem
@@ -68,7 +68,6 @@ class Run:
             **batches,  # type: ignore[arg-type]
         )
         self.images = hpcsim.closing(closing(images))
-        self._spectra: list[Spectrum] = []
         self._started = 0.0
 
     def shell_of(self, resolution_A: float) -> float:
@@ -113,31 +112,26 @@ class Run:
         aligned_shell = max(1, min(aligned_shell, shell, round(limit)))
         maps = model.maps if maps is None else maps
         shares = model.shares if maps.shape == model.maps.shape else np.ones((len(maps), 1))
-        levels = sampling.levels(
-            self.group,
-            aligned_shell,
-            self.box / 2 / self.radius_px,
-            self.random(iteration, b"grid"),
-        )
-        self._spectra = [
-            Spectrum(self.context.xp.asarray(each), aligned_shell, settings.pad) for each in maps
-        ]
-        searches = [
-            Search(
-                spectrum,
-                levels,
-                sampling.sigma_deg is None,
-                Priors(shares[half], model.offset_sigma_px[half], any_scale),
-                settings.max_significant,
-                self._slice_bytes // len(maps),
-            )
-            for half, spectrum in enumerate(self._spectra)
-        ]
+        searches = []
+        for half, each in enumerate(maps):
+            spectrum = Spectrum(self.context.xp.asarray(each), aligned_shell, settings.pad)
+            losses, grid = None, self.random(iteration, b"grid")
+            if not any_scale:
+                sharpness = self.context.once(sharpness_of, spectrum, model.powers[half])
+                losses = np.average(sharpness.losses, 0, shares[half])
+                model.accuracy[half] = sharpness.accuracy
+            width = self.box / 2 / self.radius_px
+            levels = sampling.levels(self.group, aligned_shell, width, grid, losses)
+            priors = Priors(shares[half], model.offset_sigma_px[half], any_scale)
+            limits = settings.max_significant, self._slice_bytes // len(maps)
+            searches.append(Search(spectrum, levels, sampling.sigma_deg is None, priors, *limits))
         radius_px = self.radius_px if settings.zero_mask else None
         lots = self.random(iteration, b"lots").random(len(self.half))
-        return Expectation(
+        totals = Expectation(
             self.images, model, self.half, searches, radius_px, shell, lots, dealt
         ).run(batches)
+        model.powers[:] = totals.powers / np.bincount(self.half, totals.particles["seen"])[:, None]
+        return totals
 
     def learn(self, totals: Totals, scaled: bool, rate: float = 1) -> dict[str, float]:
         """All but the maps. `scaled` says whether the references had the images' grey scale, and
@@ -147,16 +141,11 @@ class Run:
         maximisation.update_shares(model, totals, rate)
         if scaled:
             maximisation.update_noise(model, totals, half, self.particles, rate)
-            powers = totals.powers / np.bincount(half, totals.particles["seen"])[:, None]
-            model.accuracy[:] = self.context.once(
-                lambda: [accuracy_of(*each) for each in zip(self._spectra, powers)]
-            )
         if scaled and totals.particles["seen"].all():
             if settings.norm:
                 maximisation.update_norms(model, totals, half)
             if settings.scale:
                 maximisation.update_scales(model, totals, half, self.particles)
-        self._spectra = []
         return changes
 
     def share_out(self, results: Sequence[Array], make: Callable[[slice], Sequence[Array]]) -> None:
