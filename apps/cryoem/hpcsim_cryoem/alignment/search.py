@@ -168,6 +168,8 @@ class Search:
             shares = _shares(best / before.temperature)[0]
             kept = xp.cumsum(shares, 1) - shares < _KEPT_MASS
             significant = kept.sum(1) if significant is None else significant
+            # In the order of the grid: that of near ties, and so the draw, would follow rounding.
+            columns = xp.sort(xp.where(kept, columns, tried.marginals.shape[1]), 1)
             particles, ranks = xp.nonzero(kept)
             parents = tried.take(particles, columns[particles, ranks])
             if stage.recentred:
