@@ -27,12 +27,14 @@ PARTICLE = np.dtype(
         ("best_probability", float),
         ("significant", float),
         ("log_likelihood", float),
-        ("residual", float),
+        ("power", float),
+        ("reals", float),
         ("cross", float),
         ("energy", float),
     ]
 )
-"""`shift_px` adds to the origin. `cross` and `energy` are those of `scores`, as expected."""
+"""`shift_px` adds to the origin. `cross` and `energy` are those of `scores`, as expected.
+`power` is Σ |X|² / σ², a sum of so many `reals`."""
 
 
 @dataclass(frozen=True)
@@ -236,7 +238,7 @@ class Expectation:
         weights = sizes * inverse
         spread = sizes @ np.log(np.where(inverse > 0, inverse, 1) / (2 * np.pi))
         noted["seen"][rows] = 1
-        noted["residual"][rows] = residuals @ sizes
+        noted["power"][rows], noted["reals"][rows] = squares @ weights, 2 * sizes.sum()
         noted["energy"][rows] = energies @ weights
         noted["cross"][rows] = (squares + energies - residuals) @ weights / 2
         noted["log_likelihood"][rows] += spread - squares @ weights / 2

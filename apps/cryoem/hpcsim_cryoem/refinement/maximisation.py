@@ -64,12 +64,13 @@ def update_noise(
 
 
 def update_norms(model: Model, totals: Totals, half: Array) -> None:
-    """So that all images have equally strong noise."""
-    residuals = totals.particles["residual"]
+    """Divide each image by the likeliest n, for which reals · n² + cross · n = power."""
+    power, cross, reals = (totals.particles[name] for name in ("power", "cross", "reals"))
     for number in range(len(model.maps)):
         # An image with nothing in it keeps its norm.
-        rows = np.flatnonzero((half == number) & (residuals > 0))
-        norms = model.norms[rows] * np.sqrt(residuals[rows])
+        rows = np.flatnonzero((half == number) & (power > 0))
+        middle = cross[rows] / (2 * reals[rows])
+        norms = model.norms[rows] * (np.sqrt(middle**2 + power[rows] / reals[rows]) - middle)
         model.norms[rows] = np.clip(norms / np.median(norms), 0.1, None)
 
 
