@@ -62,12 +62,20 @@ class Spectrum:
         self._frequencies = hpcsim.default_context().xp.asarray(self.terms.frequencies)
 
     def project(
-        self, matrices: Array, classes: Array | None = None, count: int | None = None
+        self,
+        matrices: Array,
+        classes: Array | None = None,
+        count: int | None = None,
+        frequencies: Array | None = None,
     ) -> Array:
-        """For each pose, the first `count` terms of its image; by default, all up to the shell."""
+        """For each pose, the first `count` terms of its image; by default, all up to the shell.
+
+        `frequencies` replaces those of the terms.
+        """
         xp = hpcsim.default_context().xp
         shape = len(matrices), count or self.terms.count(self.lattice.shell)
         slices = xp.empty(shape, np.complex64)
         classes = xp.zeros(len(matrices), np.int32) if classes is None else classes
-        _project(shape, slices, self.values, self.steps, matrices, classes, self._frequencies)
+        k = self._frequencies if frequencies is None else frequencies
+        _project(shape, slices, self.values, self.steps, matrices, classes, k)
         return slices
