@@ -12,8 +12,14 @@ _ONE, _ZERO = np.ones(1, "float32"), np.zeros(1, "float32")
 
 
 def fft(name: Transform, a: Array, lengths: tuple[int, ...], axes: tuple[int, ...]) -> Array:
-    a = _hermitian(a, lengths, axes) if name == "irfftn" else cupy.ascontiguousarray(a)
+    a = _hermitian(a, lengths, axes) if name == "irfftn" else _aligned(a)
     return getattr(cupy.fft, name)(a, lengths, axes)
+
+
+def _aligned(a: Array) -> Array:
+    """cuFFT reads real values in pairs, and refuses a view that starts in the middle of one."""
+    pair = np.dtype(a.dtype.char.upper()).itemsize
+    return a.copy("C") if a.data.ptr % pair else cupy.ascontiguousarray(a)
 
 
 def _hermitian(a: Array, lengths: tuple[int, ...], axes: tuple[int, ...]) -> Array:
@@ -40,7 +46,8 @@ def matmul(a: Array, b: Array, out: Array, rough: bool) -> None:
     a, b = (x if _pitch(x) or _pitch(x.T) else cupy.ascontiguousarray(x) for x in (a, b))
     in_place = _pitch(out) and not any(cupy.may_share_memory(out, x) for x in (a, b))
     product = out if in_place else cupy.empty(out.shape, "float32")
-    # cuBLAS stores by columns, so it is asked for the transposed product, of b.T and a.T.
+    # cuBLAS stores by columns, so it is asked for the transposed product, of b.T and a.T. Unlike
+    # cuFFT, it takes views that start at any item.
     turns = [cublas.CUBLAS_OP_N if _pitch(x) else cublas.CUBLAS_OP_T for x in (b, a)]
     first, second, result = ((x.data.ptr, real, _pitch(x) or _pitch(x.T)) for x in (b, a, product))
     cublas.gemmEx(

@@ -113,7 +113,7 @@ def test_ranks_whose_arrays_differ_are_told_so(context):
 
 
 def test_ranks_that_share_memory_share_what_is_free(context, monkeypatch):
-    monkeypatch.setattr(context.device, "free_bytes", lambda: 1200)
+    monkeypatch.setattr(type(context.device), "free_bytes", lambda self: 1200)
     memories = context.allgather((context.host, context.device.identity))
     assert sum(context.allgather(context.free_bytes())) == pytest.approx(
         1200 * len(set(memories)), abs=9

@@ -14,6 +14,7 @@ LAYOUTS = {
     "transposed": lambda xp, a: xp.asarray(a.T.copy()).T,
     "cut": lambda xp, a: xp.asarray(np.pad(a, 1))[(slice(1, -1),) * a.ndim],
     "cut and transposed": lambda xp, a: LAYOUTS["cut"](xp, a.T.copy()).T,
+    "unaligned": lambda xp, a: xp.asarray(np.pad(a.ravel(), (1, 0)))[1:].reshape(a.shape),
     "strided": lambda xp, a: xp.asarray(a.repeat(2, -1))[..., ::2],
     "reversed": lambda xp, a: xp.asarray(a[::-1].copy())[::-1],
 }
@@ -25,7 +26,7 @@ def normal(shape, dtype="float32", seed=0):
     return (real + 1j * imaginary if np.dtype(dtype).kind == "c" else real).astype(dtype)
 
 
-@pytest.mark.parametrize("layout", ["plain", "transposed", "cut"])
+@pytest.mark.parametrize("layout", ["plain", "transposed", "cut", "unaligned"])
 @pytest.mark.parametrize("name", ["rfftn", "irfftn", "fftn", "ifftn"])
 @pytest.mark.parametrize(
     ("shape", "s", "axes", "double"),
@@ -75,10 +76,12 @@ def test_a_product_of_whole_numbers_is_exact_in_any_layout(
     assert context.to_host(product).tolist() == (a.astype(int) @ b.astype(int)).tolist()
 
 
+@pytest.mark.parametrize("layout", ["plain", "unaligned"])
 @pytest.mark.parametrize(("rough", "bound"), [(False, 2.0**-20), (True, 2.0**-9)])
-def test_a_product_has_the_stated_precision(context, rough, bound):
+def test_a_product_has_the_stated_precision(context, rough, bound, layout):
     a, b = normal((512, 340)), normal((768, 340), seed=1)
-    product = hpcsim.matmul(context.xp.asarray(a), context.xp.asarray(b).T, rough=rough)
+    x, y, out = (LAYOUTS[layout](context.xp, each) for each in (a, b, normal((512, 768))))
+    product = hpcsim.matmul(x, y.T, out=out, rough=rough)
     error = np.abs(context.to_host(product) - a.astype(float) @ b.T)
     assert (error < bound * (np.abs(a) @ np.abs(b).T)).all()
 
