@@ -171,24 +171,15 @@ class SimulatedSet:
         lanes = max(1, context.free_bytes() // (16 * self._batch * self._group.bytes_a_particle))
         # Nothing is read: the feed only shares the work among ranks and lanes.
         feed = hpcsim.batches([(1,)] * len(spans), lambda *_: None, cache_bytes=0, lanes=lanes)
-        with closing(feed), new_stack(path, (count, self.box, self.box), self.pixel_A) as fill:
+        stack = new_stack(
+            path, (count, self.box, self.box), self.pixel_A, float16=self.recipe.float16
+        )
+        with closing(feed), stack as fill:
 
             def work(lane: int, n: int, unused: hpcsim.Array) -> None:
                 fill(spans[n].start, hpcsim.default_context().to_host(self.images(spans[n])))
 
             feed.run(work)
-        if self.recipe.float16:
-            context.once(self._halve, path)
-
-    def _halve(self, path: Path) -> None:
-        import mrcfile
-
-        with mrcfile.mmap(path) as stack, hpcsim.replacing(path) as file:
-            header, images = stack.header.copy(), stack.data.reshape(-1, self.box, self.box)
-            header["mode"] = 12
-            file.buffer.write(header.tobytes())
-            for rows in self._spans(len(images)):
-                file.buffer.write(images[rows].astype("<f2").data)
 
     def write_star(self, path: Path, stack: Path, project: Path = Path()) -> None:
         """The stack is named from `project` if it lies within, and else by its absolute path."""
