@@ -148,6 +148,17 @@ def groups_of(optics: Table, project: Path, with_mtf: bool) -> tuple[Optics, ...
     return tuple(Optics(*fields) for fields in zip(*columns))
 
 
+def read_mtf(path: Path) -> tuple[Reals, Reals]:
+    """A detector's transfer: frequencies in waves a pixel, and its values there."""
+    table = next(iter(read_star(path).values()))
+    per_pixel, values = table.numbers("rlnResolutionInversePixel"), _positive(table, "rlnMtfValue")
+    if len(table) < 2:
+        raise hpcsim.InputError(f"{path} has {len(table)} rows, and an MTF needs at least 2")
+    falling = np.diff(per_pixel, prepend=-np.inf) <= 0
+    table.refuse(falling, "rlnResolutionInversePixel", "which is not above the row before")
+    return per_pixel, values
+
+
 def _positive(table: Table, label: str) -> Reals:
     values = table.numbers(label)
     table.refuse(values <= 0, label, "and must be above 0")
@@ -173,11 +184,6 @@ def _mtf(optics: Table, row: int, path: Path) -> tuple[Reals, Reals]:
             f"{optics.where(row)}: the MTF file {path} is missing: give the project's folder as "
             "--project, or remove the column rlnMtfFileName"
         )
-    table = next(iter(read_star(path).values()))
-    per_pixel, values = table.numbers("rlnResolutionInversePixel"), _positive(table, "rlnMtfValue")
-    if len(table) < 2:
-        raise hpcsim.InputError(f"{path} has {len(table)} rows, and an MTF needs at least 2")
-    falling = np.diff(per_pixel, prepend=-np.inf) <= 0
-    table.refuse(falling, "rlnResolutionInversePixel", "which is not above the row before")
+    per_pixel, values = read_mtf(path)
     # The curve is the detector's, so its pixels are those of the movies.
     return per_pixel / _positive(optics, "rlnMicrographOriginalPixelSize")[row], values

@@ -7,6 +7,7 @@ import numpy as np
 
 import hpcsim
 from hpcsim_cryoem.formats.mrc import write_map
+from hpcsim_cryoem.formats.optics import read_mtf
 from hpcsim_cryoem.formats.star import write_star
 from hpcsim_cryoem.imaging.poses import Reals
 from hpcsim_cryoem.jobs.flags import relion_job
@@ -19,7 +20,6 @@ from hpcsim_cryoem.maps.inputs import (
     read_cube,
     read_density,
     read_halves,
-    read_mtf,
 )
 from hpcsim_cryoem.maps.sharpening import Line, Restoration
 from hpcsim_cryoem.maps.spectra import GOLD_STANDARD, fsc, last_shell_above, masked_curves

@@ -8,8 +8,6 @@ import numpy.typing as npt
 
 import hpcsim
 from hpcsim_cryoem.formats.mrc import Map, read_map
-from hpcsim_cryoem.formats.star import read_star
-from hpcsim_cryoem.imaging.poses import Reals
 from hpcsim_cryoem.maps.filters import resample
 
 Volume = npt.NDArray[np.float32]
@@ -66,18 +64,6 @@ def pixel_size(path: Path, found: Map, given_A: float | None) -> float:
             f"{path}: the header has no pixel size: give --angpix (pixel_size_A)"
         )
     return pixel_A
-
-
-def read_mtf(path: Path) -> tuple[Reals, Reals]:
-    """A detector's transfer: frequencies in waves a pixel, and its values there."""
-    table = next(iter(read_star(path).values()))
-    per_pixel, values = table.numbers("rlnResolutionInversePixel"), table.numbers("rlnMtfValue")
-    if len(table) < 2:
-        raise hpcsim.InputError(f"{path} has {len(table)} rows, and an MTF needs at least 2")
-    table.refuse(values <= 0, "rlnMtfValue", "and must be above 0")
-    falling = np.diff(per_pixel, prepend=-np.inf) <= 0
-    table.refuse(falling, "rlnResolutionInversePixel", "which is not above the row before")
-    return per_pixel, values
 
 
 def load_reference(path: Path, box: int, pixel_A: float) -> Volume:
