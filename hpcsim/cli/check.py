@@ -10,6 +10,7 @@ from hpcsim.cli.options import CASE, DEVICE, PRECISION, SET
 from hpcsim.devices.choice import count_gpus
 from hpcsim.errors import InputError
 from hpcsim.jobs.case import Case, load_case
+from hpcsim.jobs.progress import warn
 from hpcsim.jobs.run import describe_machine
 from hpcsim.jobs.sizing import Size, format_bytes, size_up
 from hpcsim.parallel.context import Context
@@ -63,6 +64,8 @@ def check(
     if rank == 0:
         width = max(map(len, lines))
         print(*(f"{key:{width}}  {text}" for key, text in lines.items()), sep="\n")
+        for line in size.estimate.warnings:
+            warn(line)
         print(f"{case} is ready to run.")
 
 

@@ -13,7 +13,7 @@ from hpcsim.devices.device import Array, HostArray
 from hpcsim.errors import Error, InputError
 from hpcsim.jobs.command import Command
 from hpcsim.jobs.output import Output
-from hpcsim.parallel.context import Context
+from hpcsim.parallel.context import PRECISIONS, Context
 from hpcsim.parallel.field import Field
 from hpcsim.steps.step import Step
 from hpcsim.steps.values import Counter
@@ -65,6 +65,8 @@ class Estimate:
     """Further lines for `check`."""
     size: str = ""
     """In words, for a job with no grid: "20,000 particles"."""
+    warnings: Sequence[str] = ()
+    """What may spoil the results without stopping the run. The log and the summary repeat them."""
 
     @property
     def points(self) -> int:
@@ -192,6 +194,8 @@ class Job:
     """Entered on each rank around a run by flags, which it may change first."""
     flags_help: Mapping[str, str] = field(default_factory=dict)
     """For `--help`: the flags that `command` takes."""
+    precisions: Sequence[str] = tuple(PRECISIONS)
+    """Those that it can compute in. Another is refused."""
 
     def __post_init__(self) -> None:
         if not callable(self.files):

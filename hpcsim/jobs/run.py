@@ -16,7 +16,7 @@ from hpcsim.jobs.job import Estimate, Simulation
 from hpcsim.jobs.keeper import Keeper
 from hpcsim.jobs.loop import Loop
 from hpcsim.jobs.output import Output
-from hpcsim.jobs.progress import progress, say
+from hpcsim.jobs.progress import progress, say, warn
 from hpcsim.jobs.request import Request
 from hpcsim.jobs.resources import releasing
 from hpcsim.jobs.restart import find_restart, remembering
@@ -99,7 +99,7 @@ def _run_in(
     request: Request,
 ) -> dict[str, Any]:
     speaks = context.rank == 0 and not request.quiet
-    opening = opening_summary(case, estimate.steps, context)
+    opening = opening_summary(case, estimate, context)
     finished, stored = (
         context.once(find_restart, folder, opening, case.job) if request.restart else (None, None)
     )
@@ -123,6 +123,8 @@ def _run_in(
         if speaks:
             heading = _heading(case, estimate, simulation, first if stored else None)
             say("\n".join([heading, describe_machine(context), *request.remarks]))
+            for line in estimate.warnings:
+                warn(line)
         # An iteration prints its own line, and one step has no progress to show.
         shown = speaks and not simulation.after_step and estimate.steps > 1
         with progress(estimate.steps, shown, first) as report:

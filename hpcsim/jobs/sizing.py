@@ -48,6 +48,11 @@ def size_up(case: Case, context: Context) -> Size:
 
 def measure(case: Case, ranks: int, precision: str) -> Size:
     """The size on the fullest of so many ranks, wherever they will run."""
+    if precision not in case.job.precisions:
+        raise InputError(
+            f"{case.job_name} computes in {' or '.join(case.job.precisions)} precision only, "
+            f"not in {precision}: change --precision"
+        )
     with blaming(case.origin):
         estimate, largest, reals = _measure(case, ranks)
     return Size(estimate, reals * np.dtype(PRECISIONS[precision]).itemsize, largest)

@@ -10,6 +10,7 @@ from typing import Any
 from hpcsim.errors import Error
 from hpcsim.jobs.case import Case
 from hpcsim.jobs.inputs import input_digests
+from hpcsim.jobs.job import Estimate
 from hpcsim.jobs.progress import say
 from hpcsim.parallel.context import Context
 from hpcsim.steps.values import Counter, Reduction
@@ -44,19 +45,20 @@ def identity_of(case: Case, precision: str) -> dict[str, Any]:
     }
 
 
-def opening_summary(case: Case, steps: int, context: Context) -> dict[str, Any]:
+def opening_summary(case: Case, estimate: Estimate, context: Context) -> dict[str, Any]:
     """Collective."""
     return {
         "job": case.job_name,
         "status": "running",
         "step": 0,
-        "steps": steps,
+        "steps": estimate.steps,
         "version": VERSION,
         "ranks": context.size,
         "threads": context.threads,
         "device": context.device.target.kind,
         "device_name": context.device.name,
         **context.once(identity_of, case, context.precision),
+        **({"warnings": list(estimate.warnings)} if estimate.warnings else {}),
         "seconds": {},
         "results": {},
     }

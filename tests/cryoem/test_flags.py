@@ -92,9 +92,28 @@ def test_the_three_phases_of_relion_3s_initial_model_add_up_to_the_mini_batches(
 def test_the_run_says_what_it_does_otherwise_than_asked():
     line = DEFAULTS[Class2D].replace("--zero_mask", "--gpu 1 --pipeline_control job/")
     remarks = "\n".join(read(Class2D, line)[1].remarks)
-    for words in ("mini-batches", "--pool", "CUDA_VISIBLE_DEVICES", "--zero_mask false"):
+    for words in ("mini-batches", "--pool", "CUDA_VISIBLE_DEVICES", "--zero_mask is off"):
         assert words in remarks
     assert "--ctf" not in remarks
+
+
+@pytest.mark.parametrize(
+    ("kind", "flag", "key"),
+    [
+        (Class2D, "--center_classes", "center_classes"),
+        (Class2D, "--ctf", "ctf"),
+        (AbInitio, "--flatten_solvent", "flatten_solvent"),
+        (Class3D, "--zero_mask", "zero_mask"),
+        (Refine, "--ini_high 60", "initial_low_pass_A"),
+    ],
+)
+def test_what_the_gui_leaves_out_is_off(kind, flag, key):
+    default, without = read(kind, DEFAULTS[kind])[0], DEFAULTS[kind].replace(flag, "")
+    assert getattr(default, key) and read(kind, without)[0] == default
+    pasted = f"{without} --pipeline_control job/"
+    assert read(kind, pasted)[0] == default.model_copy(update={key: 0})
+    assert read(kind, f"{pasted} {flag}")[0] == default
+    assert read(kind, f"{pasted} --{key} {json.dumps(getattr(default, key))}")[0] == default
 
 
 @pytest.mark.parametrize(

@@ -122,6 +122,18 @@ def test_exposure_groups_keep_their_beam_tilt_and_name_what_is_left_out(tmp_path
     assert particles.left_out == ("ctf/tetra_A",)
 
 
+@pytest.mark.parametrize("trefoil", [0.0, 300.0])
+def test_a_job_warns_of_the_aberrations_that_it_leaves_out(tmp_path, capsys, trefoil):
+    (tmp_path / "J1").mkdir()
+    shape = COUNT, *np.ravel(BLOB["blob/shape"])[:2]
+    mrcfile.write(tmp_path / "J1/a.mrc", np.random.default_rng(0).random(shape, "f"))
+    poses = {"alignments3D/pose": np.ones((COUNT, 3)), "ctf/trefoil_A": trefoil}
+    case = {"particles": save(tmp_path / "a.cs", BLOB | CTF | poses), "project": tmp_path}
+    summary = hpcsim.run({"job": "cryoem.reconstruct", **case}, output=tmp_path / "out")
+    for text in (capsys.readouterr().err, str(summary.get("warnings"))):
+        assert ("ctf/trefoil_A" in text) == bool(trefoil)
+
+
 @pytest.mark.parametrize(
     ("fields", "message"),
     [

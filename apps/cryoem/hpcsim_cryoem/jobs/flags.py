@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,11 @@ from hpcsim_cryoem.jobs.settings import Iterative, ParticleInput
 _WHERE_AND_HOW_FAST = ("project", "scratch_dir", "memory_GB")
 _OF_AN_ITERATION = ("_it*_data.star", "_it*_model.star", "_it*_class???.mrc", "_it*_classes.mrcs")
 
-# The GUI says "no" to these by leaving them out.
-_ON_BY_DEFAULT = ("ctf", "zero_mask", "flatten_solvent")
+# The GUI says "no" to these by leaving them out: each one's key, its flag, and the value for "no".
+_NO_IF_ABSENT = [
+    *((key, key, "false") for key in ("ctf", "zero_mask", "flatten_solvent", "center_classes")),
+    ("initial_low_pass_A", "ini_high", "0"),
+]
 
 
 def relion_job(
@@ -54,6 +58,12 @@ def relion_job(
         own = files(given) if callable(files) else [name.format_map(vars(given)) for name in files]
         return [*own, *(given.prefix + each for each in _OF_AN_ITERATION if iterative)]
 
+    def estimate_and_warn(given: Any) -> hpcsim.Estimate:
+        # First, so that the particles which the set-up needs are the last that were read.
+        warnings = _left_out(given)
+        own = estimate(given)
+        return replace(own, warnings=[*own.warnings, *warnings])
+
     @contextmanager
     def command(given: hpcsim.Command) -> Iterator[None]:
         pasted = "pipeline_control" in given.flags
@@ -61,15 +71,15 @@ def relion_job(
             _take_output(given, name_key if named else None)
             if iterative:
                 translate(iterative, given)
-            if iterative and pasted:
-                _remark_on_absent(given)
+            if pasted and issubclass(settings, ParticleInput):
+                _turn_off_absent(settings, given)
             foreign.take(given)
             yield
 
     accepted = ", --".join([*TUNING, *foreign.ignored, *foreign.implied])
     return hpcsim.Job(
         settings,
-        estimate,
+        estimate_and_warn,
         setup,
         files=names,
         grow=grow,
@@ -77,12 +87,27 @@ def relion_job(
         changeable=_WHERE_AND_HOW_FAST,
         reads=lambda given: [*reads(given), *_named_by_particles(given)],
         command=command,
+        precisions=["single"],
         flags_help={
             "--o FOLDER" + "/NAME" * named: "Sets --output" + f" and --{name_key}" * named + ".",
-            "--pipeline_control FOLDER": "Write RELION's exit markers there, and obey its abort.",
+            "--pipeline_control FOLDER": "Write RELION's exit markers there, and obey its abort. "
+            "It marks a command as the GUI's, in which a switch that is left out is off.",
             "RELION's other flags": f"These are accepted, and change nothing: --{accepted}.",
         },
     )
+
+
+def _left_out(settings: hpcsim.Settings) -> list[str]:
+    if not isinstance(settings, ParticleInput) or settings.particles.suffix != ".cs":
+        return []
+    path = settings.particles
+    fields = read_particles(path, settings.project, settings.pixel_size_A, imaging=False).left_out
+    warning = (
+        f"{path} has aberrations that are neither applied nor written to STAR files "
+        f"({', '.join(fields)}), which may limit the resolution: fit them again with "
+        "relion_ctf_refine"
+    )
+    return [warning] if fields else []
 
 
 def _named_by_particles(settings: hpcsim.Settings) -> list[Path]:
@@ -108,9 +133,8 @@ def _take_output(command: hpcsim.Command, name_key: str | None) -> None:
         command.output, command.flags[name_key] = folder or ".", name
 
 
-def _remark_on_absent(command: hpcsim.Command) -> None:
-    command.remarks += [
-        f"--{name} is on by default here, though the command lacks it: --{name} false turns it off."
-        for name in _ON_BY_DEFAULT
-        if name not in command.flags
-    ]
+def _turn_off_absent(settings: type[hpcsim.Settings], command: hpcsim.Command) -> None:
+    for key, flag, no in _NO_IF_ABSENT:
+        if key in settings.model_fields and not command.flags.keys() & {key, flag}:
+            command.flags[flag] = no
+            command.remarks.append(f"--{flag} is off, as in RELION: the GUI's command lacks it.")
