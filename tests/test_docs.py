@@ -10,6 +10,8 @@ from hpcsim_cardiac.tissue.settings import TissueSettings
 from hpcsim.jobs.schema import settings_of
 
 ROOT = Path(__file__).parent.parent
+# Those whose scripts are whole, and the ranks to run them on.
+PAGES = {"kernels": None, "grids": 2, "communication": 2, "arrays": 2, "cryoem-imaging": 2}
 
 
 def scripts(page):
@@ -36,7 +38,7 @@ def test_the_readme_script_gives_the_same_bits_on_any_number_of_ranks(python, tm
     ("script", "ranks"),
     [
         pytest.param(script, ranks, id=f"{page}-{number}")
-        for page, ranks in (("kernels", None), ("grids", 2), ("communication", 2))
+        for page, ranks in PAGES.items()
         for number, script in enumerate(scripts(f"docs/{page}.md"))
     ],
 )
