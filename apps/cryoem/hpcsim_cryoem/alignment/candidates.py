@@ -60,6 +60,16 @@ class Chosen:
     """On the host."""
 
 
+@dataclass(frozen=True)
+class Drawn(Chosen):
+    """The likeliest pose, and then a sample of the others."""
+
+    weights: Array
+    """They make up for the sampling, and a particle's add up to 1."""
+    best_shares: Array
+    log_evidence: Array
+
+
 @hpcsim.range_kernel(approximate=True)
 def _count_significant(particle: int, counts: Array, best: Array, temperature: float) -> None:
     wanted, count = 0.0, 0
@@ -97,6 +107,7 @@ def _draw(
     counts: Array,
     drawn: Array,
     weights: Array,
+    best_shares: Array,
     log_evidence: Array,
     marginals: Array,
     lots: Array,
@@ -116,18 +127,17 @@ def _draw(
             passed, count, given = passed - 1, count + 1, given + max(share, 1 / DRAWS)
     for place in range(count):
         weights[particle, place] /= given
-    counts[particle] = count
+    counts[particle], best_shares[particle] = count, 1 / total
     log_evidence[particle] = most + math.log(total)
 
 
-def draw(tried: Tried, lots: Array) -> tuple[Chosen, Array, Array]:
-    """The likeliest pose, then a systematic sample of the others. Also gives the weights that make
-    up for it, in the shape of the columns; and the log of each particle's evidence."""
+def draw(tried: Tried, lots: Array) -> Drawn:
+    """By systematic sampling."""
     context, shape = hpcsim.default_context(), (len(lots), DRAWS + 3)
-    drawn, counts = context.xp.empty(shape, np.int32), context.xp.empty(len(lots), np.int32)
-    weights, log_evidence = context.xp.empty(shape, "f4"), context.xp.empty(len(lots), "f4")
-    _draw(len(lots), counts, drawn, weights, log_evidence, tried.marginals, lots)
-    return Chosen(drawn, context.to_host(counts)), weights, log_evidence
+    columns, counts = (context.xp.empty(each, np.int32) for each in (shape, len(lots)))
+    found = [context.xp.empty(each, np.float32) for each in (shape, len(lots), len(lots))]
+    _draw(len(lots), counts, columns, *found, tried.marginals, lots)
+    return Drawn(columns, context.to_host(counts), *found)
 
 
 @hpcsim.range_kernel

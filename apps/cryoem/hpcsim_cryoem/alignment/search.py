@@ -13,6 +13,7 @@ from hpcsim_cryoem.alignment.candidates import (
     KEPT_MASS,
     Candidates,
     Chosen,
+    Drawn,
     Tried,
     children_of,
     choose_significant,
@@ -79,6 +80,7 @@ def _weigh_shifts(
     best_probability: Array,
     log_shares: Array,
     pose_weights: Array,
+    best_shares: Array,
     particles: Array,
     columns: Array,
     centres_px: Array,
@@ -87,10 +89,10 @@ def _weigh_shifts(
 ) -> None:
     pose, shift = at
     particle, column = particles[pose], columns[pose]
-    weight = pose_weights[particle, column] * math.exp(log_shares[shift, pose])
-    weights[pose, shift] = weight
+    share = math.exp(log_shares[shift, pose])
+    weights[pose, shift] = pose_weights[particle, column] * share
     if column == 0 and shift == best_shifts[particle, 0]:
-        best_probability[particle] = weight
+        best_probability[particle] = best_shares[particle] * share
         for axis in range(2):
             best_shifts_px[particle, axis] = centres_px[pose, axis] + shifts_px[shift, axis]
 
@@ -140,23 +142,24 @@ class Search:
             chosen = choose_significant(tried, self._most_kept, before.temperature)
             tried = stage.after(tried, chosen, batch)
             counts.append(chosen.counts)
-        chosen, weights, log_evidence = draw(tried, batch.lots)
-        found = self._with_shifts(tried, chosen, weights, batch)
-        return Posterior(*found, [*counts, chosen.counts][0], log_evidence)
+        drawn = draw(tried, batch.lots)
+        found = self._with_shifts(tried, drawn, batch)
+        return Posterior(*found, [*counts, drawn.counts][0], drawn.log_evidence)
 
     def _with_shifts(
-        self, tried: Tried, chosen: Chosen, pose_weights: Array, batch: Batch
+        self, tried: Tried, drawn: Drawn, batch: Batch
     ) -> tuple[Candidates, Array, Array, Array, Array]:
-        """The first fields of `Posterior`. To score the few poses again spares keeping all scores."""
+        """The first fields of `Posterior`. Scoring these few again spares keeping all scores."""
         xp, own = hpcsim.default_context().xp, self._stages[-1].own
-        poses, firsts = children_of(tried, chosen, *self._unturned)
-        table = own.table(poses, firsts, pose_weights.shape[1])
+        poses, firsts = children_of(tried, drawn, *self._unturned)
+        table = own.table(poses, firsts, drawn.weights.shape[1])
         weights = xp.empty((len(poses), len(self.shifts_px)), np.float32)
         best = xp.zeros((len(firsts), 2), np.float32), xp.zeros(len(firsts), np.float32)
         for part, log_shares in own.fill(table, batch):
             some = poses[part]
             _weigh_shifts(
-                *(weights[part].shape, weights[part], *best, log_shares, pose_weights),
+                *(weights[part].shape, weights[part], *best, log_shares, drawn.weights),
+                drawn.best_shares,
                 *(some.particles, some.columns, some.centres_px, table.best_shifts, own.shifts.px),
             )
         return poses, weights, firsts, *best
