@@ -2,7 +2,7 @@
 
 import numpy as np
 from hpcsim_cryoem.imaging.poses import matrices_of
-from hpcsim_cryoem.refinement.classification import centre_classes
+from hpcsim_cryoem.refinement.averages import centre_classes
 from scipy.ndimage import center_of_mass, map_coordinates
 
 

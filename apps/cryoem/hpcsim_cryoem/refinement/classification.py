@@ -10,6 +10,7 @@ from hpcsim_cryoem.imaging.poses import matrices_of
 from hpcsim_cryoem.maps.spectra import last_shell_above, shell_power
 from hpcsim_cryoem.reconstruction.folded import Folded
 from hpcsim_cryoem.reconstruction.sums import Sums
+from hpcsim_cryoem.refinement.averages import centre_classes, split_largest
 from hpcsim_cryoem.refinement.run import Run
 
 # Class averages start from this share of the box's width in waves, as RELION's do.
@@ -26,6 +27,9 @@ _MEASURING_RATIO = 4
 _ROUNDS = 5
 
 _POLISHING = 2
+
+# The last iteration before which emptied 2-D classes are filled again.
+_LAST_SPLIT = 15
 
 
 class Classification:
@@ -48,6 +52,9 @@ class Classification:
 
     def iterate(self, number: int) -> str:
         run, model = self.run, self.run.model
+        if run.dimensions == 2 and number <= _LAST_SPLIT:
+            random = run.random(number, b"splits")
+            split_largest(model.maps[0], model.shares[0], len(run.half), random)
         if unscaled := number == 1 and self._references is not None:
             maps, shell = self._references  # type: ignore[misc]
             dealt = run.deal() if len(maps) < run.settings.classes else None
@@ -92,14 +99,3 @@ class Classification:
 
         run.share_out([model.maps[0], model.ratios[0]], make)
         model.maps[model.shares == 0], model.ratios[model.shares == 0] = 0, 0
-
-
-def centre_classes(averages: Array, origins_px: Array, matrices: Array, classes: Array) -> None:
-    """Move each average by whole pixels to the centre of its positive density, and its particles'
-    origins with it."""
-    mass, places = np.maximum(averages, 0), np.arange(averages.shape[1]) - averages.shape[1] // 2
-    moments = np.stack([mass.sum(1) @ places, mass.sum(2) @ places], 1)
-    centres = np.rint(moments / np.maximum(mass.sum((1, 2)), 1e-30)[:, None]).astype(int)
-    for average, (x, y) in zip(averages, centres):
-        average[:] = np.roll(average, (-y, -x), (0, 1))
-    origins_px -= np.einsum("nij,nj->ni", matrices[:, :2, :2], centres[classes])
