@@ -30,7 +30,7 @@ def corners(point: tuple[float, ...], number: int, steps: Steps) -> tuple[float,
         below = np.floor(sign * coordinate)
         beyond = sign * coordinate - below
         first += int(below) * stride
-        shares = tuple(s * (1 - beyond) for s in shares) + tuple(s * beyond for s in shares)  # type: ignore[assignment]
+        shares = tuple(s * (1 - beyond) for s in shares) + tuple(s * beyond for s in shares)
         offsets += tuple(offset + stride for offset in offsets)  # type: ignore[assignment]
     return sign, tuple((first + offset, share) for offset, share in zip(offsets, shares))
 
