@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import numpy.typing as npt
 
 from hpcsim_cryoem.imaging.poses import Reals, matrices_of, random_poses, turns
 
@@ -144,7 +145,7 @@ def healpix(side: int) -> Reals:
     return np.concatenate(rings)
 
 
-def _in_one_unit(directions: Reals, group: Reals, slack: float) -> Reals:
+def _in_one_unit(directions: Reals, group: Reals, slack: float) -> npt.NDArray[np.bool_]:
     """Those nearer to a point on no axis than to its copies, or within `slack` of that."""
     centre = np.array([0.171, 0.093, 0.981])
     walls = centre - group[1:] @ centre

@@ -133,7 +133,7 @@ class Search:
 
     def posterior(self, batch: Batch) -> Posterior:
         if self._shared:
-            tried = self._shared.score(batch)
+            tried = self._shared.score(batch, rough=len(self._stages) > 1)
         else:
             start = in_each_class(hpcsim.default_context().to_host(batch.matrices), self._shares)
             tried = self._stages[0].after(*start, batch)

@@ -87,8 +87,8 @@ class SharedPoses:
         _square(slices.shape, squares, slices)
         return reals(slices), squares
 
-    def score(self, batch: Batch) -> Tried:
-        """With products that are only as exact as it takes to choose poses."""
+    def score(self, batch: Batch, rough: bool) -> Tried:
+        """`rough` products are only as exact as it takes to choose poses for a finer level."""
         xp, shifts, count = hpcsim.default_context().xp, self._shifts, len(batch.data)
         shifted = xp.empty((count, len(shifts.px), self._length), np.complex64)
         powers = xp.empty((count, self._length), np.float32)
@@ -98,7 +98,7 @@ class SharedPoses:
         for n, piece in enumerate(self._pieces):
             slices, squares = self._kept[n] if n < len(self._kept) else self._slices(piece)
             for part in pieces(len(slices), 4 * len(rows)):
-                cross = hpcsim.matmul(rows, slices[part].T, rough=True)
+                cross = hpcsim.matmul(rows, slices[part].T, rough=rough)
                 energies = hpcsim.matmul(powers, squares[part].T)
                 _sum_shifts(
                     *(energies.shape, *table, piece.start + part.start),

@@ -63,14 +63,14 @@ def setup(settings: Refine, context: hpcsim.Context) -> hpcsim.Simulation:
 def _write(method: GoldStandard, output: hpcsim.Output, accuracy_deg: float) -> None:
     run = method.run
     files = RunFiles(run, output, run.settings.prefix)
-    for ending, values in zip(_HALF_MAPS, method.unfiltered):
+    for ending, values in zip(_HALF_MAPS, method.maps.unfiltered):
         write_map(files.path(ending), values, run.pixel_A)
-    files.write_model("", 0, method.whole)
+    files.write_model("", 0, method.maps.whole)
     files.write_data()
     files.write_control(method.sampling, ["model.star"], method.finished)
     facts = {"Converged": "yes" if method.finished else "no", "Accuracy": f"{accuracy_deg:.2g}°"}
     report = start_report(run, "Refinement", **facts)
-    report.slices("Map", method.whole[0], run.pixel_A)
+    report.slices("Map", method.maps.whole[0], run.pixel_A)
     report.fsc("FSC of the half maps", {"half maps": run.model.fsc}, run.box, run.pixel_A)
     report.directions("Views", angles_of(run.model.matrices), run.problem.symmetry)
     show_convergence(run, report)

@@ -68,7 +68,7 @@ class Iterative(ParticleInput):
     prefix: FileName = "run"
     """The start of the names of its files."""
     iterations: _Iterations = 25
-    """Passes over all the particles. A restart may raise it."""
+    """Passes over all the particles. The restart of a stopped run may raise it."""
     classes: _Classes = 1
     """The number of classes."""
     tau2_fudge: _Fudge = 4.0

@@ -56,7 +56,7 @@ class Classification:
             random = run.random(number, b"splits")
             split_largest(model.maps[0], model.shares[0], len(run.half), random)
         if unscaled := number == 1 and self._references is not None:
-            maps, shell = self._references  # type: ignore[misc]
+            maps, shell = self._references
             dealt = run.deal() if len(maps) < run.settings.classes else None
             totals = run.expect(
                 1, self.sampling, shell, shell, maps[None], any_scale=True, dealt=dealt

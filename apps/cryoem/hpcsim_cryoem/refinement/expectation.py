@@ -58,7 +58,7 @@ class Expectation:
         model: Model,
         half: Array,
         searches: Sequence[Search],
-        mask_radius_px: float,
+        mask_radius_px: float | None,
         shell: int,
         lots: Array,
         dealt: Array | None,

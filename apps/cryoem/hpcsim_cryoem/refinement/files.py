@@ -43,6 +43,8 @@ class RunFiles:
         changes = {
             "rlnGroupNumber": run.particles.scale_group + 1,
             "rlnClassNumber": model.classes + 1,
+            "rlnAngleRot": rot,
+            "rlnAngleTilt": tilt,
             "rlnAnglePsi": psi,
             "rlnOriginXAngst": model.origins_px[:, 0] * run.pixel_A,
             "rlnOriginYAngst": model.origins_px[:, 1] * run.pixel_A,
@@ -51,8 +53,6 @@ class RunFiles:
             "rlnMaxValueProbDistribution": model.best_probability,
             "rlnNrOfSignificantSamples": model.significant,
         }
-        # RELION's 2-D classification sets rot and tilt to 0 too, as the poses are then the classes'.
-        changes |= {"rlnAngleRot": rot, "rlnAngleTilt": tilt}
         if len(model.maps) == 2:
             changes["rlnRandomSubset"] = run.half + 1
         run.particles.write(self.path("data.star"), changes)

@@ -1,21 +1,21 @@
-"""Refine two independent half sets, ever more finely, until nothing more is gained (Scheres 2012)."""
+"""Refine two independent half sets, ever more finely, until nothing is gained (Scheres 2012)."""
 
 import numpy as np
 
 from hpcsim import Array
 from hpcsim_cryoem.alignment.sampling import Sampling
 from hpcsim_cryoem.jobs.settings import Refine
-from hpcsim_cryoem.maps.spectra import fsc, last_shell_above, masked_fsc
-from hpcsim_cryoem.reconstruction.folded import Folded
-from hpcsim_cryoem.refinement.run import HEADROOM, Run
-
-THRESHOLD = 0.143
-"""The FSC of two half maps at which their sum correlates 0.5 with the truth."""
+from hpcsim_cryoem.maps.spectra import GOLD_STANDARD, last_shell_above
+from hpcsim_cryoem.refinement.half_maps import HalfMaps
+from hpcsim_cryoem.refinement.run import Run
 
 # Steps of this share of the accuracy are fine enough.
 _FINE_ENOUGH = 0.75
 
 _FINEST_ORDER = 9
+
+# Slices are summed this many shells past the resolution, so that it can grow.
+_HEADROOM = 10
 
 # Poses still settle while they move by more than a fine step, and less than this share of what they
 # did in the iteration before.
@@ -48,14 +48,11 @@ class GoldStandard:
         start = settings.healpix_order, settings.offset_range_px, settings.offset_step_px, 0, 0, 0
         self._progress = np.array([start], PROGRESS)
         self._now = self._progress[0]
-        self.unfiltered = np.zeros_like(run.model.maps[:, 0])
-        """The half maps of the latest iteration."""
-        self.whole = np.zeros_like(self.unfiltered[:1])
-        """The map of all particles, once the run has ended."""
+        self.maps = HalfMaps(run, settings)
         self.state = {
             "progress": self._progress.view(float),
-            "unfiltered": self.unfiltered,
-            "whole": self.whole,
+            "unfiltered": self.maps.unfiltered,
+            "whole": self.maps.whole,
         }
         run.first_pass(1)
 
@@ -76,51 +73,22 @@ class GoldStandard:
     def iterate(self, number: int) -> str:
         run, model, sampling = self.run, self.run.model, self.sampling
         last = self.converged or number == self._settings.iterations
-        maps, shell = None, last_shell_above(model.ratios[0, 0], THRESHOLD / (1 - THRESHOLD))
+        maps, shell = (
+            None,
+            last_shell_above(model.ratios[0, 0], GOLD_STANDARD / (1 - GOLD_STANDARD)),
+        )
         if number == 1:
             maps, shell = np.stack([self._reference[0]] * 2), self._reference[1]
-        reach = run.box if last else shell + HEADROOM
+        reach = run.box if last else shell + _HEADROOM
         totals = run.expect(number, sampling, reach, shell + 1, maps, any_scale=number == 1)
         changes = run.learn(totals, scaled=number > 1)
         halves = [totals.sums.pop(0).folded(run.group) for _ in range(2)]
-        self._make_maps(halves, number, last)
-        line = run.note(number, last_shell_above(model.fsc, THRESHOLD), sampling, changes)
+        self.maps.update(halves, number, last)
+        line = run.note(number, last_shell_above(model.fsc, GOLD_STANDARD), sampling, changes)
         self._now["finished"] = self.converged
         if not self.finished:
             self._go_on(number, sampling)
         return line
-
-    def _make_maps(self, halves: list[Folded], number: int, last: bool) -> None:
-        run, model, settings, context = self.run, self.run.model, self._settings, self.run.context
-        reach = halves[0].lattice.shell
-
-        def share_out(results: Array, maps: Array) -> None:
-            numbers = range(len(results))
-            run.share_out(
-                [results], lambda part: [[context.to_host(maps(n)[0]) for n in numbers[part]]]
-            )
-
-        def curves() -> tuple[Array, Array]:
-            first, second = context.xp.asarray(self.unfiltered)
-            if settings.solvent_correct_fsc:
-                within = masked_fsc(first, second, run.mask, settings.seed + number)
-                return within, within
-            # The references lack the noise outside the sphere, so their filter can ignore it too.
-            return fsc(first, second), fsc(first * run.sphere, second * run.sphere)
-
-        share_out(self.unfiltered, lambda half: halves[half].maps())
-        plain, within = context.once(curves)
-        model.fsc[:] = plain * (np.arange(len(plain)) <= reach)
-        trusted = np.arange(len(within)) <= min(reach, last_shell_above(within, 1e-3))
-        within = np.clip(within * trusted, 0, 0.999)
-        model.ratios[:] = ratios = settings.tau2_fudge * within / (1 - within)
-        if last:
-            share_out(self.whole, lambda _: (halves[0] + halves[1]).maps(2 * ratios))
-        if settings.low_resol_join_halves_A:
-            # So that the halves do not drift apart in orientation.
-            shared = int(run.shell_of(settings.low_resol_join_halves_A))
-            halves = [halves[half].joined(halves[1 - half], shared) for half in (0, 1)]
-        share_out(model.maps[:, 0], lambda half: halves[half].maps(ratios) * run.mask)
 
     def _go_on(self, number: int, sampling: Sampling) -> None:
         """When an iteration has gained nothing, search more finely, or end if that cannot help."""

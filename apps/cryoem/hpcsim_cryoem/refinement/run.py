@@ -27,9 +27,6 @@ from hpcsim_cryoem.refinement.sizing import Problem
 _LANE_ARRAYS, _SLICE_ARRAYS = 4, 2
 _LEAST_SLICE_BYTES = 1 << 29
 
-HEADROOM = 10
-"""Slices are summed this many shells past the resolution, so that it can grow."""
-
 
 class Run:
     """Making one is collective, as are its methods. `batches` are options of `Images`."""
@@ -105,7 +102,7 @@ class Run:
         dealt: Array | None = None,
         batches: Sequence[int] | None = None,
     ) -> Totals:
-        """Search up to `aligned_shell` against `maps`, by default the model's; sum up to `shell`."""
+        """Search up to `aligned_shell` against `maps` or the model's, and sum up to `shell`."""
         self._started, model, settings = time.perf_counter(), self.model, self.settings
         shell = min(shell, self.box // 2)
         limit = self.shell_of(settings.strict_highres_exp_A or 0)
@@ -163,6 +160,11 @@ class Run:
         for result in results:
             result[:start], result[stop:] = 0, 0
             context.sum(result)
+
+    def share_each(self, results: Array, make: Callable[[int], Array]) -> None:
+        """As `share_out`, for one array and one item at a time."""
+        numbers = range(len(results))
+        self.share_out([results], lambda part: [[make(number) for number in numbers[part]]])
 
     def note(
         self, iteration: int, shell: int, sampling: Sampling, changes: dict[str, float]

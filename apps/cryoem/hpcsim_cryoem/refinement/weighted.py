@@ -73,7 +73,7 @@ def _absorb(
 
 
 class Weighted:
-    """`scales` is each particle's signal, and `inverse` 1 / σ² for each term, both on the device."""
+    """`scales` is each particle's signal, and `inverse` each term's 1 / σ², on the device."""
 
     def __init__(self, spectra: Spectra, scales: Array, inverse: Array) -> None:
         xp, shape = hpcsim.default_context().xp, spectra.ctf.shape
