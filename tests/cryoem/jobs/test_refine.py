@@ -10,7 +10,7 @@ from hpcsim_cryoem.formats.particles import ANGLES, ORIGINS
 from hpcsim_cryoem.formats.star import read_star
 from hpcsim_cryoem.imaging.poses import matrices_of
 from hpcsim_cryoem.imaging.symmetry import point_group
-from hpcsim_cryoem.refinement import gold_standard, half_maps
+from hpcsim_cryoem.refinement import gold_standard
 from scipy.spatial.transform import Rotation
 
 import hpcsim
@@ -156,7 +156,9 @@ def test_pure_noise_gives_no_fsc_beyond_what_the_halves_share(study, joined_A, f
 def test_one_half_knows_the_other_only_by_fsc_sampling_and_joined_shells(
     study, monkeypatch, joined_A
 ):
-    monkeypatch.setattr(half_maps, "fsc", lambda *_: np.linspace(1, 0.3, 13))
+    monkeypatch.setattr(
+        "hpcsim_cryoem.refinement.half_maps.fsc", lambda *_: np.linspace(1, 0.3, 13)
+    )
     monkeypatch.setattr(gold_standard.GoldStandard, "_go_on", lambda *_: None)
     halves = 1 + np.arange(240) % 2
     study.write(rlnRandomSubset=halves)
