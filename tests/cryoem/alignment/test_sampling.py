@@ -78,3 +78,10 @@ def test_a_local_grid_is_a_gaussian_out_to_three_sigmas():
     spread = np.cov(vectors.T, aweights=np.exp(level.log_priors), ddof=0)
     # The cut takes 8% of the variance.
     np.testing.assert_allclose(spread / 4**2, 0.92 * np.eye(3), atol=0.02)
+
+
+@pytest.mark.parametrize("symmetry", ["T", "O", "I"])
+def test_a_grid_that_is_coarser_than_the_unit_still_has_poses(symmetry):
+    for seed in range(100):
+        (level,) = levels(Sampling(3, 60, sigma_deg=None), symmetry, seed)
+        assert len(level.turns) >= 6

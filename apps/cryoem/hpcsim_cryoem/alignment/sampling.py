@@ -146,11 +146,15 @@ def healpix(side: int) -> Reals:
 
 
 def _in_one_unit(directions: Reals, group: Reals, slack: float) -> npt.NDArray[np.bool_]:
-    """Those nearer to a point on no axis than to its copies, or within `slack` of that."""
+    """Those nearer to a point on no axis than to its copies, or within `slack` of that.
+
+    A coarse grid may have none in a small unit, and then gives its nearest.
+    """
     centre = np.array([0.171, 0.093, 0.981])
     walls = centre - group[1:] @ centre
     walls /= np.linalg.norm(walls, axis=1, keepdims=True)
-    return (directions @ walls.T >= -slack).all(1)
+    depths = (directions @ walls.T).min(1, initial=1)
+    return np.asarray(depths >= min(-slack, depths.max()))
 
 
 def _cube(side: int, dimensions: int) -> Reals:
