@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hpcsim_cryoem.formats.mrc import read_map, read_stack
 from hpcsim_cryoem.imaging import images
+from hpcsim_cryoem.refinement.run import Run
 
 import hpcsim
 
@@ -159,6 +160,24 @@ def test_abinitio_writes_its_map_and_relions_files(unbroken):
     assert found.values.std() > 0
     assert len(outcome.rows) == 240
     assert "<img" in (outcome.folder / "report.html").read_text("utf-8")
+
+
+def test_a_step_of_abinitio_sums_and_classifies_only_its_own_particles(
+    study, context, monkeypatch, tmp_path
+):
+    study.write("many", count=1500)
+    passes, learn = [], Run.learn
+
+    def spy(run, totals, *rest, **options):
+        passes.append(totals)
+        return learn(run, totals, *rest, **options)
+
+    monkeypatch.setattr(Run, "learn", spy)
+    outcome = study.run("abinitio", tmp_path, particles="many.star", iterations=2)
+    assert all(len(each.particles) == len(each.rows) <= 1100 for each in passes)
+    drawn = np.union1d(*(each.rows for each in passes))
+    assert len(drawn) < 1500
+    np.testing.assert_array_equal(np.flatnonzero(outcome.classes), drawn)
 
 
 def test_a_set_larger_than_memory_GB_is_never_held_whole(write_set, tmp_path, monkeypatch):

@@ -17,7 +17,6 @@ from hpcsim_cryoem.refinement.weighted import Weighted
 
 PARTICLE = np.dtype(
     [
-        ("seen", float),
         ("matrix", float, (3, 3)),
         ("shift_px", float, 2),
         ("class", float),
@@ -36,10 +35,13 @@ PARTICLE = np.dtype(
 
 @dataclass(frozen=True)
 class Totals:
-    """Over all ranks. The first axis of all but `particles` is the half set."""
+    """Over all ranks. From `sums` on, the first axis is the half set."""
 
-    sums: list[Sums]
+    rows: Array
+    """Of the particles in the pass, in ascending order."""
     particles: Array
+    """A `PARTICLE` for each of `rows`."""
+    sums: list[Sums]
     residuals: Array
     """By optics group and shell, the sum over particles of a term's mean squared residual."""
     powers: Array
@@ -50,7 +52,8 @@ class Totals:
 
 class Expectation:
     """Slices are summed up to `shell`. `dealt` gives each particle a class to be summed into, in
-    place of those that the search finds. `lots` are those of `Batch`."""
+    place of those that the search finds. `lots` are those of `Batch`. `batches` are those of
+    the pass, by default all."""
 
     def __init__(
         self,
@@ -62,6 +65,7 @@ class Expectation:
         shell: int,
         lots: Array,
         dealt: Array | None,
+        batches: Sequence[int] | None,
     ) -> None:
         self._images, self._model, self._half, self._searches = images, model, half, searches
         self._mask_radius_px, self._lots, self._dealt = mask_radius_px, lots, dealt
@@ -74,16 +78,18 @@ class Expectation:
         self._sizes = np.bincount(terms.shell)
         in_shell = terms.shell[:, None] == np.arange(len(self._sizes))
         self._shell_means = upload(in_shell / self._sizes)
-        self._particles = np.zeros(len(half), PARTICLE)
+        self._batches = range(len(images.rows)) if batches is None else batches
+        self._rows = np.sort(np.concatenate([images.rows[n] for n in self._batches]))
+        self._particles = np.zeros(len(self._rows), PARTICLE)
         lanes = len(self._sums)
         self._residuals = np.zeros((lanes, *model.noise.shape))
         self._powers = np.zeros((lanes, halves, len(self._sizes)))
         self._members = np.zeros((lanes, halves, classes))
 
-    def run(self, batches: Sequence[int] | None = None) -> Totals:
+    def run(self) -> Totals:
         """Collective."""
         context = hpcsim.default_context()
-        self._images.feed.run(self._work, batches)
+        self._images.feed.run(self._work, self._batches)
         sums = []
         for half in range(len(self._searches)):
             parts = [lane.pop(half) for lane in self._sums if half in lane] or [self._new_sums()]
@@ -94,7 +100,7 @@ class Expectation:
         small = [each.sum(0) for each in (self._residuals, self._powers, self._members)]
         for each in (self._particles.view(float), *small):
             context.sum(each)
-        return Totals(sums, self._particles, *small)
+        return Totals(self._rows, self._particles, sums, *small)
 
     def _work(self, lane: int, number: int, raw: Array) -> None:
         model, images, rows = self._model, self._images, self._images.rows[number]
@@ -135,8 +141,7 @@ class Expectation:
             "significant": posterior.significant,
             "log_likelihood": host(posterior.log_evidence),
         }
-        for name, values in found.items():
-            self._particles[name][rows] = values
+        self._note(rows, found)
         weights = host(
             hpcsim.matmul(posterior.weights, upload(np.ones((posterior.weights.shape[1], 1))))
         )
@@ -150,14 +155,23 @@ class Expectation:
         means = hpcsim.matmul(tallies.reshape(-1, tallies.shape[2]), self._shell_means)
         means = hpcsim.default_context().to_host(means).astype(float)
         powers, squares, cross, energies = means.reshape(len(tallies), len(rows), -1)
-        residuals, noted = squares - 2 * cross + energies, self._particles
+        residuals = squares - 2 * cross + energies
         self._residuals[lane, half, group] += residuals.sum(0)
         self._powers[lane, half] += powers.sum(0)
         sizes = self._sizes * (np.arange(len(inverse)) > 0) * (inverse > 0)
         weights = sizes * inverse
         spread = sizes @ np.log(np.where(inverse > 0, inverse, 1) / (2 * np.pi))
-        noted["seen"][rows] = 1
-        noted["power"][rows], noted["reals"][rows] = squares @ weights, 2 * sizes.sum()
-        noted["energy"][rows] = energies @ weights
-        noted["cross"][rows] = cross @ weights
-        noted["log_likelihood"][rows] += spread - squares @ weights / 2
+        found = {
+            "power": squares @ weights,
+            "reals": 2 * sizes.sum(),
+            "energy": energies @ weights,
+            "cross": cross @ weights,
+            "log_likelihood": spread - squares @ weights / 2,
+        }
+        self._note(rows, found)
+
+    def _note(self, rows: Array, found: dict[str, Array]) -> None:
+        """Add to these particles' entries of `PARTICLE`."""
+        places = np.searchsorted(self._rows, rows)
+        for name, values in found.items():
+            self._particles[name][places] += values

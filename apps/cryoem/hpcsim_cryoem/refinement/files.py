@@ -42,7 +42,8 @@ class RunFiles:
         rot, tilt, psi = angles_of(model.matrices).T
         changes = {
             "rlnGroupNumber": run.particles.scale_group + 1,
-            "rlnClassNumber": model.classes + 1,
+            # As in RELION, a particle that no mini-batch has held is in class 0.
+            "rlnClassNumber": (model.classes + 1) * (model.significant > 0),
             "rlnAngleRot": rot,
             "rlnAngleTilt": tilt,
             "rlnAnglePsi": psi,

@@ -23,8 +23,7 @@ _LEAST_NOISE = 1e-6
 
 def update_poses(model: Model, totals: Totals, half: Array, group: Reals) -> dict[str, float]:
     """Gives how much the particles of the pass have changed, as `HISTORY` names it."""
-    rows = np.flatnonzero(totals.particles["seen"])
-    found = totals.particles[rows]
+    rows, found = totals.rows, totals.particles
     changes = {
         "turned_deg": np.median(degrees_between(model.matrices[rows], found["matrix"], group)),
         "moved_px": np.median(np.hypot(*found["shift_px"].T)),
@@ -53,7 +52,7 @@ def update_noise(
     model: Model, totals: Totals, half: Array, particles: Particles, rate: float = 1
 ) -> None:
     counts = np.zeros(model.noise.shape[:2])
-    np.add.at(counts, (half, particles.group), totals.particles["seen"])
+    np.add.at(counts, (half[totals.rows], particles.group[totals.rows]), 1)
     seen = counts > 0
     noise = totals.residuals[seen] / (2 * counts[seen, None])
     floor = _LEAST_NOISE * noise[:, 1:].max(1, keepdims=True)
@@ -64,7 +63,10 @@ def update_noise(
 
 
 def update_norms(model: Model, totals: Totals, half: Array) -> None:
-    """Divide each image by the likeliest n, for which reals · n² + cross · n = power."""
+    """Divide each image by the likeliest n, for which reals · n² + cross · n = power.
+
+    Like `update_scales`, it needs a pass over all the particles.
+    """
     power, cross, reals = (totals.particles[name] for name in ("power", "cross", "reals"))
     for number in range(len(model.maps)):
         # An image with nothing in it keeps its norm.

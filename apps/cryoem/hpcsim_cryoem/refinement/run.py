@@ -125,9 +125,9 @@ class Run:
         radius_px = self.radius_px if settings.zero_mask else None
         lots = self.random(iteration, b"lots").random(len(self.half))
         totals = Expectation(
-            self.images, model, self.half, searches, radius_px, shell, lots, dealt
-        ).run(batches)
-        model.powers[:] = totals.powers / np.bincount(self.half, totals.particles["seen"])[:, None]
+            self.images, model, self.half, searches, radius_px, shell, lots, dealt, batches
+        ).run()
+        model.powers[:] = totals.powers / np.bincount(self.half[totals.rows])[:, None]
         return totals
 
     def learn(self, totals: Totals, scaled: bool, rate: float = 1) -> dict[str, float]:
@@ -138,7 +138,7 @@ class Run:
         maximisation.update_shares(model, totals, rate)
         if scaled:
             maximisation.update_noise(model, totals, half, self.particles, rate)
-        if scaled and totals.particles["seen"].all():
+        if scaled and len(totals.rows) == len(half):
             if settings.norm:
                 maximisation.update_norms(model, totals, half)
             if settings.scale:
