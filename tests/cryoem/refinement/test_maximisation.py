@@ -6,6 +6,8 @@ from hpcsim_cryoem.formats.mrc import read_stack, write_stack
 from hpcsim_cryoem.formats.particles import ORIGINS
 from hpcsim_cryoem.formats.star import read_star
 
+import hpcsim
+
 GRID = {"rlnImageSize": 24, "rlnImagePixelSize": 5.0}
 AS_POSED = {"skip_align": True, "classes": 1, "initial_low_pass_A": 0, "iterations": 6}
 
@@ -73,3 +75,33 @@ def test_the_prior_on_shifts_takes_their_spread(study):
     study.without_poses("a")
     general = study.run("class3d", classes=1).model["model_general"]
     assert general.numbers("rlnSigmaOffsetsAngst")[0] == pytest.approx(origins.std(), rel=0.1)
+
+
+def test_a_shell_that_a_group_reaches_in_part_has_the_noise_of_the_others(study):
+    study.write(groups=[GRID, {"rlnImageSize": 20, "rlnImagePixelSize": 6.32}], count=100, noise=20)
+    noise = noise_of(study.run("class3d", **AS_POSED, zero_mask=False), 2)
+    assert np.flatnonzero(noise).max() == 10
+    np.testing.assert_allclose(noise[10], noise[3:10].mean(), rtol=0.15)
+
+
+def test_a_blank_optics_group_does_not_pull_the_map_to_zero(study, blobs):
+    study.write(groups=[GRID, GRID], count=100)
+    write_stack(study.folder / "a1.mrcs", np.zeros((100, 24, 24)), 5)
+    found, truth = study.run("class3d", **AS_POSED).maps[0], 4000 * blobs.density(24, 5)
+    assert np.vdot(found, truth) / np.vdot(truth, truth) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("factor", [1e-12, 1e12])
+def test_the_unit_of_the_images_changes_only_that_of_the_map(study, factor):
+    study.write(count=60)
+    plain, path = study.run("class3d", "plain", **AS_POSED).maps, study.folder / "a0.mrcs"
+    write_stack(path, read_stack(path) * factor, 5)
+    found = study.run("class3d", **AS_POSED).maps / factor
+    np.testing.assert_allclose(found, plain, atol=1e-3 * plain.max())
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_images_whose_squares_overflow_are_refused(study):
+    study.write(count=20, noise=1e20)
+    with pytest.raises(hpcsim.InputError, match=r"a\.star.*overflow"):
+        study.run("class3d")

@@ -144,6 +144,10 @@ class Images:
         """On the device: kx and ky of the terms of batch `n`, in waves a common box."""
         return self._group_of(n).frequencies
 
+    def sizes(self, n: int) -> hpcsim.Array:
+        """On the host, by shell: how many of its terms the images of batch `n` reach."""
+        return self._group_of(n).sizes
+
     def _group_of(self, n: int) -> GroupOptics:
         return self._groups[self.particles.group[self.rows[n][0]]]
 

@@ -64,6 +64,8 @@ class GroupOptics:
         waves = k * optics.box * optics.pixel_A
         in_shells = _shells(waves) <= optics.box // 2
         reached = in_shells & (np.abs(waves).max(0) < optics.box / 2 - 1e-3)
+        self.sizes = np.bincount(self._shells, reached)
+        """By shell, how many of its terms the group reaches."""
         # A plain sum over finer pixels is larger by their number.
         gains = reached * (optics.pixel_A / pixel_A) ** 2 / relative_mtf(optics, groups, k)
         self._resample = Resampler(

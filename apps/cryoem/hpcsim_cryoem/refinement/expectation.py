@@ -125,7 +125,7 @@ class Expectation:
             classes = self._note_poses(lane, half, rows[part], posterior)
             sums, shifts = self._sums[lane][half], self._shifts[half]
             weighted.absorb(part, posterior, classes, search.spectrum, shifts, sums)
-        self._note_shells(lane, half, group, rows, inverse, weighted.tallies)
+        self._note_shells(lane, half, group, number, inverse, weighted.tallies)
 
     def _note_poses(self, lane: int, half: int, rows: Array, posterior: Posterior) -> Array:
         """Gives the class that each pose is summed into."""
@@ -149,17 +149,19 @@ class Expectation:
         return poses.classes if self._dealt is None else upload(classes, np.int32)
 
     def _note_shells(
-        self, lane: int, half: int, group: int, rows: Array, inverse: Array, tallies: Array
+        self, lane: int, half: int, group: int, number: int, inverse: Array, tallies: Array
     ) -> None:
-        """`inverse` is 1 / σ² by shell."""
+        """Of batch `number`. `inverse` is 1 / σ² by shell."""
+        rows, reached = self._images.rows[number], self._images.sizes(number)
         means = hpcsim.matmul(tallies.reshape(-1, tallies.shape[2]), self._shell_means)
         means = hpcsim.default_context().to_host(means).astype(float)
         powers, squares, cross, energies = means.reshape(len(tallies), len(rows), -1)
         residuals = squares - 2 * cross + energies
-        self._residuals[lane, half, group] += residuals.sum(0)
+        # A group on another grid may reach only a part of its last shells.
+        self._residuals[lane, half, group] += residuals.sum(0) * self._sizes / reached.clip(1)
         self._powers[lane, half] += powers.sum(0)
-        sizes = self._sizes * (np.arange(len(inverse)) > 0) * (inverse > 0)
-        weights = sizes * inverse
+        used = (np.arange(len(inverse)) > 0) & (inverse > 0)
+        sizes, weights = used * reached, used * self._sizes * inverse
         spread = sizes @ np.log(np.where(inverse > 0, inverse, 1) / (2 * np.pi))
         found = {
             "power": squares @ weights,

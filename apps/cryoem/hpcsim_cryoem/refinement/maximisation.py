@@ -59,7 +59,10 @@ def update_noise(
     noise = np.where(noise != 0, np.maximum(noise, floor), 0)
     # The mean of a normalised image hardly varies, and its weight would swamp the voxels near it.
     noise[:, 0] = noise[:, 1]
-    model.noise[seen] += rate * (noise - model.noise[seen])
+    # Blank images have no noise and so no weight. Their residual is the map, which they would
+    # otherwise be trusted to pull to zero.
+    old = model.noise[seen]
+    model.noise[seen] = np.where(old > 0, (1 - rate) * old + rate * noise, 0)
 
 
 def update_norms(model: Model, totals: Totals, half: Array) -> None:

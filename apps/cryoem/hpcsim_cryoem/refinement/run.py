@@ -85,8 +85,13 @@ class Run:
         """Read all images, take all that is in them for noise, and sum them as they lie."""
         blank = np.zeros_like(self.model.maps[:, :1])
         totals = self.expect(0, Sampling(self.dimensions), shell, 1, blank, dealt=self.deal())
+        if not np.isfinite(totals.residuals).all():
+            raise hpcsim.InputError(
+                f"{self.particles.path}: its images have values so large that their squares "
+                "overflow single precision: is a stack damaged, or not normalised?"
+            )
         maximisation.update_noise(self.model, totals, self.half, self.particles)
-        if not self.model.noise.any():
+        if not self.model.noise[:, np.unique(self.particles.group)].any():
             raise hpcsim.InputError(f"{self.particles.path}: all of its images are blank")
         return totals
 
