@@ -205,3 +205,26 @@ def test_a_set_larger_than_memory_GB_is_never_held_whole(write_set, tmp_path, mo
         read_stack(tmp_path / f"{name}/run_it001_classes.mrcs") for name in ("whole", "capped")
     ]
     np.testing.assert_allclose(*found, atol=1e-3 * found[0].max())
+
+
+FULL_DISK = """
+import json, sys
+import hpcsim
+from hpcsim_cryoem.refinement import files
+
+def write_star(*arguments):
+    raise OSError(28, "No space left on device")
+
+files.write_star, context = write_star, hpcsim.Context(sys.argv[1])
+for output, case in json.loads(sys.argv[2]).items():
+    try:
+        hpcsim.run(case, output=output, context=context, quiet=True)
+    except Exception as error:
+        print("No space" in str(error))
+"""
+
+
+def test_a_file_that_cannot_be_written_ends_the_run_on_every_rank(python, study, device):
+    cases = json.dumps({job: study.case(job) for job in ("class2d", "refine")})
+    done = python("-c", FULL_DISK, device, cases, ranks=2, timeout=120)
+    assert done.stdout.count("True") == 4, done.stderr

@@ -29,9 +29,8 @@ def setup(settings: AbInitio, context: hpcsim.Context) -> hpcsim.Simulation:
     simulation = classifying(InitialModel(run), "Initial model", period=10)
 
     def results(output: hpcsim.Output) -> Any:
-        if context.rank == 0:
-            largest = run.model.maps[0, run.model.shares[0].argmax()]
-            write_map(output.path(_MAP), largest, run.pixel_A)
+        largest = run.model.maps[0, run.model.shares[0].argmax()]
+        context.once(lambda: write_map(output.path(_MAP), largest, run.pixel_A))
         return simulation.results(output)
 
     return dataclasses.replace(simulation, results=results)

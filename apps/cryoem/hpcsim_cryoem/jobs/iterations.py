@@ -30,15 +30,18 @@ def classifying(method: Method, title: str, period: int = 1) -> hpcsim.Simulatio
     run = method.run
 
     def record(output: hpcsim.Output, number: int) -> None:
-        if run.context.rank == 0 and (number % period == 0 or number == run.settings.iterations):
-            files_of_iteration(run, output, number).write_iteration(method.sampling)
+        if number % period == 0 or number == run.settings.iterations:
+            files = files_of_iteration(run, output, number)
+            run.context.once(files.write_iteration, method.sampling)
+
+    def write_report(output: hpcsim.Output) -> None:
+        report = start_report(run, title)
+        show_classes(run, report)
+        show_convergence(run, report)
+        report.write(output.path("report.html"))
 
     def results(output: hpcsim.Output) -> dict[str, Any]:
-        if run.context.rank == 0:
-            report = start_report(run, title)
-            show_classes(run, report)
-            show_convergence(run, report)
-            report.write(output.path("report.html"))
+        run.context.once(write_report, output)
         return results_of(run)
 
     return hpcsim.Simulation.iterative(run.model.state, method.iterate, results, record=record)

@@ -42,15 +42,12 @@ def setup(settings: Refine, context: hpcsim.Context) -> hpcsim.Simulation:
     method = GoldStandard(run, settings, starting_maps(run, settings))
 
     def record(output: hpcsim.Output, number: int) -> None:
-        if context.rank == 0:
-            files_of_iteration(run, output, number).write_iteration(
-                method.sampling, method.finished
-            )
+        files = files_of_iteration(run, output, number)
+        context.once(files.write_iteration, method.sampling, method.finished)
 
     def results(output: hpcsim.Output) -> dict[str, Any]:
         degrees, pixels = run.model.accuracy[:, 0].mean(0)
-        if context.rank == 0:
-            _write(method, output, degrees)
+        context.once(_write, method, output, degrees)
         accuracy = {"accuracy_deg": degrees, "accuracy_A": pixels * run.pixel_A}
         return {**results_of(run), "converged": method.finished, **accuracy, "fsc": run.model.fsc}
 
