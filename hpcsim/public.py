@@ -12,6 +12,7 @@ from hpcsim.jobs.output import Output
 from hpcsim.jobs.resources import closing
 from hpcsim.jobs.restart import remember
 from hpcsim.jobs.run import run
+from hpcsim.jobs.saved import SavedFields
 from hpcsim.kernels.intrinsics import atomic_add, atomic_min, index
 from hpcsim.kernels.reading.source import function_from_source
 from hpcsim.kernels.schedule import Schedule
@@ -53,6 +54,7 @@ __all__ = [
     "Output",
     "Periodic",
     "Sampler",
+    "SavedFields",
     "Schedule",
     "Series",
     "Settings",

@@ -107,6 +107,8 @@ class Simulation:
     length_unit: str = ""
     component_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     series: Sequence[Series] = ()
+    writes: Mapping[int, Callable[[Output], None]] = field(default_factory=dict)
+    """Each writes files once so many steps are done, and again if a restart begins there."""
     state_is_whole: bool = False
     """Whether a checkpoint holds `state` and the clock alone, and nothing is searched for."""
     after_step: Callable[[Output], str] | None = None

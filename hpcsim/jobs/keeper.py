@@ -77,7 +77,10 @@ class Keeper:
     def attend(self, done: int, pace: float, over: bool) -> float:
         """As `Loop.solve` asks. Raises `Stopped` at a step on which all ranks agree."""
         self._stopwatch.enter("output")
-        most = math.inf
+        writes = self._simulation.writes
+        if done in writes:
+            writes[done](self._output)
+        most = min((step - done for step in writes if step > done), default=math.inf)
         for file, period in self._series:
             if done == file.written * period:
                 file.append()

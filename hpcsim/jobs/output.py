@@ -15,6 +15,7 @@ from hpcsim.grid.grid import Grid
 from hpcsim.parallel.context import Context
 from hpcsim.parallel.field import Field
 from hpcsim.parallel.redistribute import Spread
+from hpcsim.storage.checkpoint import write_checkpoint
 from hpcsim.storage.folder import CHECKPOINT, SUMMARY, RunFolder, is_file_name
 from hpcsim.storage.vtkhdf import Image, write_image
 
@@ -50,6 +51,11 @@ class Output:
         """Fields of one grid, as a VTKHDF image. `name` should end in .vtkhdf."""
         image = image_of(name, fields)
         write_image(self.path(name), image, self._context)
+
+    def save_fields(self, name: str, fields: Mapping[str, Field], notes: Mapping[str, Any]) -> None:
+        """Collective. For `SavedFields` to read on any ranks. JSON must hold rank 0's `notes`."""
+        arrays = {key: Spread.of(field, field.local) for key, field in fields.items()}
+        write_checkpoint(self.path(name), {"saved": notes}, arrays, self._context)
 
     def write_table(self, name: str, columns: Mapping[str, npt.ArrayLike]) -> None:
         """Columns of numbers as CSV, with the fewest digits that keep their bits."""
