@@ -1,0 +1,1 @@
+"""The shapes of tissue: meshes and voxels."""
