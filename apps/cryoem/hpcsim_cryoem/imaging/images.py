@@ -9,6 +9,7 @@ import hpcsim
 from hpcsim_cryoem.formats.particles import Particles
 from hpcsim_cryoem.formats.stacks import Stacks
 from hpcsim_cryoem.imaging.optics import ctf_coefficients
+from hpcsim_cryoem.imaging.screening import check_grey_values
 from hpcsim_cryoem.imaging.spectra import GroupOptics, Spectra
 from hpcsim_cryoem.imaging.terms import terms_of
 from hpcsim_cryoem.jobs.settings import ParticleInput
@@ -52,6 +53,7 @@ class Images:
     ) -> None:
         if ctf:
             require_ctf(particles)
+        self._context, self._check_norm = context, not settings.dont_check_norm
         self.particles, groups = particles, particles.optics
         self.box, self.pixel_A = groups[0].box, groups[0].pixel_A
         self.terms = terms_of(self.box)
@@ -153,7 +155,16 @@ class Images:
 
     def verify(self) -> None:
         """Collective. Read every image, so that a bad one is refused before the work starts."""
-        self.feed.run(lambda lane, n, raw: None)
+        context, moments = self._context, np.zeros((2, len(self.particles)))
+
+        def measure(lane: int, n: int, raw: hpcsim.Array) -> None:
+            pixels = raw.reshape(len(raw), -1)
+            moments[:, self.rows[n]] = [context.to_host(x) for x in (pixels.mean(1), pixels.std(1))]
+
+        self.feed.run(measure)
+        context.sum(moments)
+        if self._check_norm:
+            check_grey_values(self.particles, *moments)
 
     def close(self) -> None:
         """End the feed's threads, and free its cache and the copy in `scratch_dir`."""

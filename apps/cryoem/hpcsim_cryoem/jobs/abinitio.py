@@ -7,10 +7,9 @@ import hpcsim
 from hpcsim_cryoem.alignment.sampling import Sampling
 from hpcsim_cryoem.formats.mrc import write_map
 from hpcsim_cryoem.jobs.flags import relion_job
-from hpcsim_cryoem.jobs.iterations import classifying
+from hpcsim_cryoem.jobs.iterations import classifying, estimate_of, start_run
 from hpcsim_cryoem.jobs.settings import AbInitio
 from hpcsim_cryoem.refinement.initial_model import BATCH_ROWS, InitialModel
-from hpcsim_cryoem.refinement.run import Run
 from hpcsim_cryoem.refinement.sizing import Problem
 
 _MAP = "initial_model.mrc"
@@ -25,7 +24,7 @@ def _problem(settings: AbInitio) -> Problem:
 
 
 def setup(settings: AbInitio, context: hpcsim.Context) -> hpcsim.Simulation:
-    run = Run(_problem(settings), context, shuffle=settings.seed, batch_rows=BATCH_ROWS)
+    run = start_run(_problem(settings), context, shuffle=settings.seed, batch_rows=BATCH_ROWS)
     simulation = classifying(InitialModel(run), "Initial model", period=10)
 
     def results(output: hpcsim.Output) -> Any:
@@ -38,5 +37,9 @@ def setup(settings: AbInitio, context: hpcsim.Context) -> hpcsim.Simulation:
 
 # The schedule is stretched over the iterations, so a restart cannot raise their number.
 job = relion_job(
-    AbInitio, lambda given: _problem(given).estimate(), setup, [_MAP, "report.html"], extendable=()
+    AbInitio,
+    lambda given: estimate_of(_problem(given)),
+    setup,
+    [_MAP, "report.html"],
+    extendable=(),
 )

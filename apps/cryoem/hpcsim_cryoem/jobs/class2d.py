@@ -3,10 +3,9 @@
 import hpcsim
 from hpcsim_cryoem.alignment.sampling import Sampling
 from hpcsim_cryoem.jobs.flags import relion_job
-from hpcsim_cryoem.jobs.iterations import classifying
+from hpcsim_cryoem.jobs.iterations import classifying, estimate_of, start_run
 from hpcsim_cryoem.jobs.settings import Class2D
 from hpcsim_cryoem.refinement.classification import Classification
-from hpcsim_cryoem.refinement.run import Run
 from hpcsim_cryoem.refinement.sizing import Problem
 
 
@@ -19,11 +18,11 @@ def _problem(settings: Class2D) -> Problem:
 def estimate(settings: Class2D) -> hpcsim.Estimate:
     if settings.solvent_mask:
         raise hpcsim.InputError("class2d takes no solvent_mask: its classes are masked by a circle")
-    return _problem(settings).estimate()
+    return estimate_of(_problem(settings))
 
 
 def setup(settings: Class2D, context: hpcsim.Context) -> hpcsim.Simulation:
-    method = Classification(Run(_problem(settings), context), None, settings.center_classes)
+    method = Classification(start_run(_problem(settings), context), None, settings.center_classes)
     return classifying(method, "2-D classes")
 
 

@@ -16,7 +16,7 @@ TUNING = (
     "onthefly_shifts", "verb",
 )  # fmt: skip
 
-_SHORTCUTS = ("skip_gridding", "dont_skip_gridding", "dont_check_norm")
+_SHORTCUTS = ("skip_gridding", "dont_skip_gridding")
 _CLASS_SHORTCUTS = ("fast_subsets", "allow_coarser_sampling")
 _GRADIENT = ("grad", "grad_*", "mu", "class_inactivity_threshold")
 _STOCHASTIC = ("sgd", "sgd_*", "stochastic_em")

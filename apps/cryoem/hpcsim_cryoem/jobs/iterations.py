@@ -1,9 +1,13 @@
-"""What the jobs that sort particles into classes share."""
+"""What the iterative jobs share."""
 
+from dataclasses import replace
 from typing import Any, Protocol
 
 import hpcsim
 from hpcsim_cryoem.alignment.sampling import Sampling
+from hpcsim_cryoem.formats.stacks import Stacks
+from hpcsim_cryoem.imaging.halves import half_sets
+from hpcsim_cryoem.imaging.screening import dark_particles, require_views, shared_images
 from hpcsim_cryoem.refinement.files import RunFiles
 from hpcsim_cryoem.refinement.outcome import (
     results_of,
@@ -12,6 +16,7 @@ from hpcsim_cryoem.refinement.outcome import (
     start_report,
 )
 from hpcsim_cryoem.refinement.run import Run
+from hpcsim_cryoem.refinement.sizing import Problem
 
 
 class Method(Protocol):
@@ -19,6 +24,23 @@ class Method(Protocol):
     sampling: Sampling
 
     def iterate(self, number: int) -> str: ...
+
+
+def estimate_of(problem: Problem) -> hpcsim.Estimate:
+    own, particles, settings = problem.estimate(), problem.particles, problem.settings
+    if problem.sampling.dimensions == 3 and problem.sampling.sigma_deg is not None:
+        require_views(particles)
+    stacks = Stacks(particles, settings.project)
+    warnings = dark_particles(particles, stacks, settings.particle_diameter_A)
+    if problem.halves == 2:
+        warnings += shared_images(particles, half_sets(particles, settings.seed))
+    return replace(own, warnings=warnings)
+
+
+def start_run(problem: Problem, context: hpcsim.Context, **batches: int) -> Run:
+    run = Run(problem, context, **batches)
+    run.images.verify()
+    return run
 
 
 def files_of_iteration(run: Run, output: hpcsim.Output, number: int) -> RunFiles:

@@ -15,6 +15,7 @@ from hpcsim_cryoem.imaging.halves import half_sets
 from hpcsim_cryoem.imaging.images import Images, require_ctf
 from hpcsim_cryoem.imaging.lattice import Lattice
 from hpcsim_cryoem.imaging.poses import Reals, matrices_of
+from hpcsim_cryoem.imaging.screening import require_views, shared_images
 from hpcsim_cryoem.imaging.symmetry import point_group
 from hpcsim_cryoem.jobs.flags import relion_job
 from hpcsim_cryoem.jobs.settings import FileName, ParticleInput
@@ -111,11 +112,13 @@ def estimate(settings: Reconstruct) -> hpcsim.Estimate:
     if settings.map_name in _HALF_MAPS and not settings.subset:
         raise hpcsim.InputError(f"{settings.map_name} is a half map's name: choose another")
     point_group(settings.symmetry)
-    particles, _ = _choose(settings)
+    particles, half = _choose(settings)
+    require_views(particles)
     reals = (1 + _SUMS_AT_THE_END) * _reals_in_sums(_lattice(settings, particles))
     return hpcsim.Estimate(
         size=f"{len(particles):,} particles",
         other_reals={"the sums of slices (pad = 1 or max_resolution_A shrinks them)": reals},
+        warnings=shared_images(particles, half),
     )
 
 

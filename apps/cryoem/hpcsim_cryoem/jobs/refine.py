@@ -6,13 +6,12 @@ import hpcsim
 from hpcsim_cryoem.formats.mrc import write_map
 from hpcsim_cryoem.imaging.poses import angles_of
 from hpcsim_cryoem.jobs.flags import relion_job
-from hpcsim_cryoem.jobs.iterations import files_of_iteration
+from hpcsim_cryoem.jobs.iterations import estimate_of, files_of_iteration, start_run
 from hpcsim_cryoem.jobs.settings import Refine
 from hpcsim_cryoem.refinement.files import RunFiles
 from hpcsim_cryoem.refinement.gold_standard import GoldStandard, sampling_of
 from hpcsim_cryoem.refinement.outcome import results_of, show_convergence, start_report
 from hpcsim_cryoem.refinement.references import reference_paths, starting_maps
-from hpcsim_cryoem.refinement.run import Run
 from hpcsim_cryoem.refinement.sizing import Problem
 
 _HALF_MAPS = ("half1_class001_unfil.mrc", "half2_class001_unfil.mrc")
@@ -34,11 +33,11 @@ def _problem(settings: Refine) -> Problem:
 def estimate(settings: Refine) -> hpcsim.Estimate:
     if settings.solvent_correct_fsc and not settings.solvent_mask:
         raise hpcsim.InputError("solvent_correct_fsc needs a solvent_mask to correct the FSC for")
-    return _problem(settings).estimate()
+    return estimate_of(_problem(settings))
 
 
 def setup(settings: Refine, context: hpcsim.Context) -> hpcsim.Simulation:
-    run = Run(_problem(settings), context)
+    run = start_run(_problem(settings), context)
     method = GoldStandard(run, settings, starting_maps(run, settings))
 
     def record(output: hpcsim.Output, number: int) -> None:

@@ -60,6 +60,8 @@ class ParticleInput(hpcsim.Settings):
     """The most that a rank uses to keep images in memory. Default: what is free."""
     pixel_size_A: Annotated[Annotated[float, Field(gt=0, le=1000)] | None, Flag("angpix")] = None
     """For a file that gives none."""
+    dont_check_norm: bool = False
+    """Take images whose background is far from 0, or a few of which outweigh the rest."""
 
 
 class Iterative(ParticleInput):
