@@ -24,6 +24,7 @@ from hpcsim.parallel.field import Field, swap
 from hpcsim.parallel.index_layout import IndexLayout
 from hpcsim.parallel.layout import Layout
 from hpcsim.steps.kernel import Kernel, range_kernel, stencil
+from hpcsim.steps.point_kernel import point_kernel
 from hpcsim.steps.step import Step, every, record
 from hpcsim.steps.values import Counter, Max, Min, Subset, Sum
 from hpcsim.storage.folder import replacing
@@ -76,6 +77,7 @@ __all__ = [
     "function_from_source",
     "index",
     "matmul",
+    "point_kernel",
     "range_kernel",
     "record",
     "remember",

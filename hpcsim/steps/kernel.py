@@ -105,7 +105,7 @@ class Kernel:
         launch.plan(False)
         return launch
 
-    def _launch(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Launch:
+    def _positional(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
         if keywords or len(arguments) != len(self._signature.parameters):
             try:
                 bound = self._signature.bind(*arguments, **keywords)
@@ -113,7 +113,10 @@ class Kernel:
                 raise self.error(str(error)) from None
             bound.apply_defaults()
             arguments = bound.args
-        arguments = plain(arguments)
+        return plain(arguments)
+
+    def _launch(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Launch:
+        arguments = self._positional(arguments, keywords)
         if self.is_stencil:
             layouts = {each.layout for each in arguments if isinstance(each, Field)}
             if len(layouts) != 1 or isinstance(grid := layouts.pop(), IndexLayout):

@@ -108,6 +108,10 @@ class Launch:
         )
 
 
+class OwnPoint(tuple[int, ...]):
+    """What a point kernel's first parameter is on a grid: the offset zero."""
+
+
 class Parameter:
     """An argument that is not a number or a tuple."""
 
@@ -150,6 +154,8 @@ class ArrayParameter(Parameter):
 
     def access(self, op: str, index: Any, value: Any = None) -> Any:
         launch, apply = self.launch, self.build.apply
+        if isinstance(index, OwnPoint):
+            raise Refusal(f"on a grid, the point indexes only fields, and {self.name} is an array")
         if op in _ATOMIC_DTYPES:
             self._check_atomic(op, value)
         own = self.own_axes(index)

@@ -70,7 +70,9 @@ def read_kernel(
 def _read(function: FunctionType, signature: Signature, reader: Reader) -> list[Any]:
     launch, build = reader.launch, reader.build
     ranged = not isinstance(signature.over, int)
-    names = list(inspect.signature(function).parameters)[ranged:]
+    names = list(inspect.signature(function).parameters)
+    takes_point = len(names) > len(signature.arguments)
+    names = names[takes_point:]
     if signature.over == "subset":
         subset = parameters.bind(launch, "", SubsetType(), Accesses())
     bound: list[Any] = []
@@ -88,7 +90,9 @@ def _read(function: FunctionType, signature: Signature, reader: Reader) -> list[
             (place,) = launch.own
             stack.enter_context(build.when(build.apply("lt", place, launch.fetch(subset.count, 0))))
             launch.own = (launch.fetch(subset.indices, place),)
-        first = [launch.own] if signature.over == "pair" else launch.own
+        first: Any = [launch.own] if signature.over == "pair" else launch.own
+        if takes_point and isinstance(signature.over, int):
+            first = [parameters.OwnPoint((0,) * signature.over)]
         if reader.inline(function, *first, *bound) is not None:
             raise Refusal("a kernel returns nothing: write to a field, or add to a hpcsim.Sum")
     return bound
