@@ -152,6 +152,24 @@ def test_bad_input_is_refused_before_the_work(
     assert re.search(words, refusal(job, **keys))
 
 
+@pytest.mark.parametrize(
+    ("maps", "words"),
+    [
+        ("reference = 'absent.mrc'", "absent.mrc cannot be read"),
+        ("reference = 'tiny.mrc'", "the widths differ"),
+        ("reference = 'ref.mrc'\nsolvent_mask = 'signed.mrc'", "between 0 and 1"),
+    ],
+)
+def test_check_refuses_a_bad_reference_or_mask(study, command, blobs, maps, words):
+    study.write(count=10)
+    write_map(study.folder / "tiny.mrc", blobs.density(32, 5), 0.5)
+    write_map(study.folder / "signed.mrc", blobs.density(24, 5) - 1, 5)
+    case = f"job = 'cryoem.refine'\nparticles = 'a.star'\nparticle_diameter_A = 110\n{maps}"
+    (study.folder / "case.toml").write_text(case)
+    done = command("check", "case.toml")
+    assert (done.returncode, words in done.stderr) == (2, True), done.stderr
+
+
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize(
     "oddity", ["a blank image", "a blank group", "a group of one", "an unused group", "no noise"]

@@ -8,6 +8,8 @@ from hpcsim_cryoem.alignment.sampling import Sampling
 from hpcsim_cryoem.formats.stacks import Stacks
 from hpcsim_cryoem.imaging.halves import half_sets
 from hpcsim_cryoem.imaging.screening import dark_particles, require_views, shared_images
+from hpcsim_cryoem.jobs.settings import FromReference
+from hpcsim_cryoem.maps.inputs import read_mask, read_reference
 from hpcsim_cryoem.refinement.files import RunFiles
 from hpcsim_cryoem.refinement.outcome import (
     results_of,
@@ -15,6 +17,7 @@ from hpcsim_cryoem.refinement.outcome import (
     show_convergence,
     start_report,
 )
+from hpcsim_cryoem.refinement.references import reference_paths
 from hpcsim_cryoem.refinement.run import Run
 from hpcsim_cryoem.refinement.sizing import Problem
 
@@ -30,6 +33,13 @@ def estimate_of(problem: Problem) -> hpcsim.Estimate:
     own, particles, settings = problem.estimate(), problem.particles, problem.settings
     if problem.sampling.dimensions == 3 and problem.sampling.sigma_deg is not None:
         require_views(particles)
+    # Here too, so that `check` and `batch` refuse them before a job waits in a queue.
+    grid = particles.optics[0].box, particles.optics[0].pixel_A
+    if isinstance(settings, FromReference):
+        for path in reference_paths(settings):
+            read_reference(path, *grid)
+    if settings.solvent_mask:
+        read_mask(settings.solvent_mask, *grid)
     stacks = Stacks(particles, settings.project)
     warnings = dark_particles(particles, stacks, settings.particle_diameter_A)
     if problem.halves == 2:

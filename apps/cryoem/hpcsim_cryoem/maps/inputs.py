@@ -66,10 +66,16 @@ def pixel_size(path: Path, found: Map, given_A: float | None) -> float:
     return pixel_A
 
 
+def read_reference(path: Path, box: int, pixel_A: float) -> tuple[Map, float | None]:
+    """As it is stored, with its pixel size if it must be resampled. Needs no device."""
+    found = read_density(path)
+    return found, _pixel_to_leave(path, found, box, pixel_A, tolerance=1e-4)
+
+
 def load_reference(path: Path, box: int, pixel_A: float) -> Volume:
     """Resampled, cropped or padded with its solvent's level. The grey scale is kept."""
-    found = read_density(path)
-    if (own_A := _pixel_to_leave(path, found, box, pixel_A, tolerance=1e-4)) is None:
+    found, own_A = read_reference(path, box, pixel_A)
+    if own_A is None:
         return found.values
     faces = [found.values.take([0, -1], axis) for axis in range(3)]
     solvent = np.float32(np.median([face.ravel() for face in faces]))
@@ -83,8 +89,8 @@ def load_reference(path: Path, box: int, pixel_A: float) -> Volume:
     return _resampled(density, own_A, box, pixel_A) + solvent
 
 
-def load_mask(path: Path, box: int, pixel_A: float) -> Volume:
-    """Interpolated linearly, cropped or padded with 0."""
+def read_mask(path: Path, box: int, pixel_A: float) -> tuple[Map, float | None]:
+    """As `read_reference`."""
     found = read_cube(path)
     low, high = found.values.min(), found.values.max()
     if low < -1e-3 or high > 1 + 1e-3:
@@ -92,9 +98,14 @@ def load_mask(path: Path, box: int, pixel_A: float) -> Volume:
             f"{path}: a mask must lie between 0 and 1, and this spans {low:.4g} to {high:.4g}: "
             "the job `mask` makes one from a map"
         )
-    values = found.values.clip(0, 1)
     # In the right box, a pixel size a few per cent off is a calibration of the same grid.
-    own_A = _pixel_to_leave(path, found, box, pixel_A, tolerance=0.05)
+    return found, _pixel_to_leave(path, found, box, pixel_A, tolerance=0.05)
+
+
+def load_mask(path: Path, box: int, pixel_A: float) -> Volume:
+    """Interpolated linearly, cropped or padded with 0."""
+    found, own_A = read_mask(path, box, pixel_A)
+    values = found.values.clip(0, 1)
     if own_A is not None and values.any():
         if _share_cut(values, own_A, box * pixel_A) > MOST_CUT:
             _refuse(path, found, box, pixel_A, "the mask would be cut")
