@@ -27,12 +27,14 @@ from hpcsim.steps.kernel import Kernel, range_kernel, stencil
 from hpcsim.steps.point_kernel import point_kernel
 from hpcsim.steps.step import Step, every, record
 from hpcsim.steps.values import Counter, Max, Min, Subset, Sum
+from hpcsim.storage.cells import Cells
 from hpcsim.storage.folder import replacing
 from hpcsim.version import VERSION as __version__
 
 __all__ = [
     "App",
     "Array",
+    "Cells",
     "Command",
     "Context",
     "Counter",

@@ -1,4 +1,4 @@
-"""Record fields at chosen grid points as a run goes, on the device."""
+"""Record fields at chosen points as a run goes, on the device."""
 
 from typing import Any
 from weakref import WeakValueDictionary
@@ -7,23 +7,38 @@ import numpy as np
 import numpy.typing as npt
 
 from hpcsim.devices.device import HostArray
-from hpcsim.errors import InputError
-from hpcsim.grid.grid import Grid
 from hpcsim.parallel.field import Field
 from hpcsim.parallel.redistribute import Spread
-from hpcsim.steps.kernel import range_kernel
+from hpcsim.steps.kernel import Kernel
+from hpcsim.steps.launch import Launch
 from hpcsim.steps.step import every
 from hpcsim.steps.values import Counter
 
 _by_series: "WeakValueDictionary[int, Sampler]" = WeakValueDictionary()
 
 
-@range_kernel
+class _OwnedReads(Launch):
+    """A sampler reads no ghosts. An exchange here could not be hidden, as the next kernel's can."""
+
+    def bind(self) -> None:
+        super().bind()
+        self.ghost_reads = []
+
+
+class _SamplingKernel(Kernel):
+    def __init__(self, function: Any) -> None:
+        super().__init__(function, stencil=False, approximate=False)
+
+    def _launch(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Launch:
+        return _OwnedReads(**vars(super()._launch(arguments, keywords)))
+
+
+@_SamplingKernel
 def _sample(i: int, samples: Any, field: Any, positions: Any, clock: int, period: int) -> None:
     samples[i, clock // period] = field[positions[i]]
 
 
-@range_kernel
+@_SamplingKernel
 def _sample_components(
     i: int, samples: Any, field: Any, positions: Any, clock: int, period: int
 ) -> None:
@@ -32,8 +47,9 @@ def _sample_components(
 
 
 class Sampler:
-    """Room for `samples` values of `field` at each of `points`, which are rows of indices.
+    """Room for `samples` values of `field` at each of `points`.
 
+    Those are rows of indices on a `Grid`, and global ids on any other layout.
     Sample n is taken by `take()` when `clock` is n times `period`.
     """
 
@@ -45,11 +61,10 @@ class Sampler:
         clock: Counter | None = None,
         period: int = 1,
     ) -> None:
-        if not isinstance(field.layout, Grid):
-            raise InputError("a Sampler takes a field of a grid")
         self._field, self.period = field, period
+        layout: Any = field.layout
         self._clock = clock or Counter(context=field.context)
-        self._owned, positions = field.layout.locate(points)
+        self._owned, positions = layout.locate(points)
         self._points = np.size(points) // len(field.layout.shape)
         xp, components = field.context.xp, field.shape[len(field.layout.shape) :]
         self._positions = xp.asarray(positions)

@@ -17,6 +17,7 @@ from hpcsim.parallel.context import PRECISIONS, Context
 from hpcsim.parallel.field import Field
 from hpcsim.steps.step import Step
 from hpcsim.steps.values import Counter
+from hpcsim.storage.cells import Cells
 from hpcsim.storage.folder import CHECKPOINT, PREVIEW, SUMMARY, TRACE, is_file_name
 
 
@@ -53,7 +54,7 @@ class Estimate:
     """A run's size, found without allocating it."""
 
     shape: tuple[int, ...] = ()
-    """Of its grid, if it has one."""
+    """Of its grid, if it has one; or (n,), for n items that the ranks share out."""
     reals_per_point: int = 0
     """Over all its fields and their components."""
     steps: int = 1
@@ -75,11 +76,13 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Series:
-    """Fields of one grid, written to the file `name` at step 0 and every `period` steps."""
+    """Fields of one layout, written to the file `name` at step 0 and every `period` steps."""
 
     name: str
     fields: Mapping[str, Field]
     period: int
+    cells: Cells | None = None
+    """Rank 0's, for fields of an index layout."""
 
     def __post_init__(self) -> None:
         if not is_file_name(self.name) or self.name in (CHECKPOINT, PREVIEW, TRACE):

@@ -1,6 +1,5 @@
 """Keep a run's work between its stretches: frames, checkpoints, the preview, and a stop."""
 
-import functools
 import math
 import time
 from collections.abc import Callable, Mapping
@@ -9,8 +8,9 @@ from typing import Any
 
 from hpcsim.errors import Stopped, WriteError
 from hpcsim.jobs import signals
+from hpcsim.jobs.data_sets import data_set_of
 from hpcsim.jobs.loop import Loop
-from hpcsim.jobs.output import Output, image_of
+from hpcsim.jobs.output import Output
 from hpcsim.jobs.preview import refresh_preview
 from hpcsim.jobs.progress import say, warn
 from hpcsim.jobs.request import Request
@@ -59,7 +59,7 @@ class Keeper:
             period = int(each.period)
             file = SeriesFile(
                 self._path / each.name,
-                functools.partial(image_of, each.name, each.fields),
+                data_set_of(each.name, each.fields, each.cells, context),
                 frames=self._steps // period + 1,
                 interval=period * simulation.time_step,
                 kept=simulation.clock.value // period + 1 if stored else 0,

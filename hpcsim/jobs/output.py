@@ -2,27 +2,26 @@
 
 import csv
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import numpy.typing as npt
 
 from hpcsim.errors import Error
-from hpcsim.grid.grid import Grid
+from hpcsim.jobs.data_sets import data_set_of
 from hpcsim.parallel.context import Context
 from hpcsim.parallel.field import Field
 from hpcsim.parallel.redistribute import Spread
+from hpcsim.storage.cells import Cells
 from hpcsim.storage.checkpoint import write_checkpoint
 from hpcsim.storage.folder import CHECKPOINT, SUMMARY, RunFolder, is_file_name
-from hpcsim.storage.vtkhdf import Image, write_image
+from hpcsim.storage.vtkhdf import write_data_set
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-T = TypeVar("T")
 
 
 def text_cell(text: str) -> str:
@@ -47,10 +46,15 @@ class Output:
             self._folder.claim(name)
         return self._path / name
 
-    def write_fields(self, name: str, fields: Mapping[str, Field]) -> None:
-        """Fields of one grid, as a VTKHDF image. `name` should end in .vtkhdf."""
-        image = image_of(name, fields)
-        write_image(self.path(name), image, self._context)
+    def write_fields(
+        self, name: str, fields: Mapping[str, Field], cells: Cells | None = None
+    ) -> None:
+        """Fields of one layout, as VTKHDF. `name` should end in .vtkhdf.
+
+        Those of an index layout need `cells` on rank 0.
+        """
+        data = data_set_of(name, fields, cells, self._context)()
+        write_data_set(self.path(name), data, self._context)
 
     def save_fields(self, name: str, fields: Mapping[str, Field], notes: Mapping[str, Any]) -> None:
         """Collective. For `SavedFields` to read on any ranks. JSON must hold rank 0's `notes`."""
@@ -87,28 +91,3 @@ class Output:
             yield figure
             if self._context.rank == 0:
                 figure.savefig(self.path(name))
-
-
-def image_of(name: str, fields: Mapping[str, Field]) -> Image:
-    """Views of fields as they are now, in the order of axes that the file `name` needs."""
-    grids = {field.layout for field in fields.values()}
-    if len(grids) != 1 or not isinstance(grid := grids.pop(), Grid):
-        raise Error(f"{name}: an image takes fields of one Grid, and none of an IndexLayout")
-    if unfit := [key for key in fields if key in ("", ".") or "/" in key]:
-        raise Error(f"{name}: a field's name cannot be {unfit[0]!r}: HDF5 reads it as a path")
-    absent = 3 - len(grid.shape)
-    order = [grid.axes.index(axis) for axis in "zyx"[absent:]]
-
-    def zyx(values: Sequence[T], filler: T) -> tuple[T, ...]:
-        return (filler,) * absent + tuple(values[axis] for axis in order)
-
-    shape, block = zyx(grid.shape, 1), zyx(grid.block, slice(0, 1))
-    arrays = {
-        key: Spread(
-            shape + field.shape[len(order) :],
-            block,
-            field.local.transpose(*order, *range(len(order), len(field.shape)))[(None,) * absent],
-        )
-        for key, field in fields.items()
-    }
-    return Image(shape, zyx(grid.spacing, 1.0), zyx(grid.origin, 0.0), arrays)

@@ -70,6 +70,10 @@ class IndexLayout(Layout):
             if send.size or at.size
         ]
 
+    def locate(self, points: npt.ArrayLike) -> tuple[HostArray, HostArray]:
+        """Which of `points` (global ids) this rank owns, and where its fields store them."""
+        return find_ids(points, self.ids, self.shape[0])
+
     def owned(self, storage: Array) -> Array:
         return storage[:, : self.ids.size]
 
@@ -89,6 +93,20 @@ class IndexLayout(Layout):
 
     def transfers(self, offsets: frozenset[Offset | None], ends: RowEnds) -> list[Transfer]:
         return self._transfers
+
+
+def find_ids(wanted: npt.ArrayLike, ids: HostArray, total: int) -> tuple[HostArray, HostArray]:
+    """Which of the `wanted` are among a rank's `ids`, and where."""
+    wanted = np.asarray(wanted)
+    if wanted.size and not (wanted.shape[1:] in ((), (1,)) and wanted.dtype.kind in "iu"):
+        raise InputError("points are a list of whole ids here, not of coordinates")
+    wanted = wanted.astype(np.int64).ravel()
+    if ((wanted < 0) | (wanted >= total)).any():
+        raise InputError(f"there are {total} points, so ids must lie from 0 to {total - 1}")
+    (places,) = np.nonzero(np.isin(ids, wanted))
+    places = places[np.argsort(ids[places])]
+    (found,) = np.nonzero(np.isin(wanted, ids[places]))
+    return found, places[np.searchsorted(ids[places], wanted[found])]
 
 
 def group_by_key(keys: HostArray, count: int) -> list[HostArray]:

@@ -2,7 +2,7 @@
 
 The file has room for all its frames from the start. Readers go by its count of steps, which is
 raised only over frames that are on the disk, so a kill never finds HDF5 moving anything.
-VTK misreads a series of one step, so until its second frame the file is a plain image.
+VTK misreads a series of one step, so until its second frame the file is not a series.
 """
 
 import shutil
@@ -18,7 +18,7 @@ from hpcsim.parallel.context import Context
 from hpcsim.parallel.redistribute import SLAB_BYTES
 from hpcsim.storage.folder import sync
 from hpcsim.storage.shared import Writer, drafting, write_once
-from hpcsim.storage.vtkhdf import Image, lay_out, show_frames, write_frame
+from hpcsim.storage.vtkhdf import DataSet, lay_out, show_frames, write_frame
 
 # A rank's share of a frame may wait in host memory for the disk, up to this. Then the solve waits.
 _MOST_AHEAD_BYTES = 1 << 30
@@ -26,7 +26,7 @@ _SHOW_SECONDS = 0.5
 
 
 class SeriesFile:
-    """Collective throughout. `image` gives views of the fields as they are at the time.
+    """Collective throughout. `data` gives views of the fields as they are at the time.
 
     Of its `frames`, which are `interval` apart, the first `kept` were written by an earlier run.
     Making it changes nothing, and refuses a series that cannot be completed.
@@ -35,22 +35,22 @@ class SeriesFile:
     def __init__(
         self,
         path: Path,
-        image: Callable[[], Image],
+        data: Callable[[], DataSet],
         frames: int,
         interval: float,
         kept: int,
         context: Context,
     ) -> None:
-        self._path, self._image, self._context = path, image, context
+        self._path, self._data, self._context = path, data, context
         self._frames, self._interval = frames, interval
         self.written = self._shown = kept
         self._shown_at = time.perf_counter()
         self._writer: Writer | None = None
-        self._sizes = {name: each.nbytes for name, each in image().arrays.items()}
-        self._offsets, self._room = context.once(self._inspect, image()) if kept else ({}, 0)
+        self._sizes = {name: each.nbytes for name, each in data().arrays.items()}
+        self._offsets, self._room = context.once(self._inspect, data()) if kept else ({}, 0)
         context.once(self._check_space)
 
-    def _inspect(self, image: Image) -> tuple[dict[str, int], int]:
+    def _inspect(self, data: DataSet) -> tuple[dict[str, int], int]:
         """The offsets in the earlier run's file, and how many frames it has room for."""
         import h5py
 
@@ -62,7 +62,7 @@ class SeriesFile:
                 if shown >= self.written and all(
                     arrays[name].nbytes == room * size for name, size in self._sizes.items()
                 ):
-                    return {name: arrays[name].id.get_offset() for name in image.arrays}, room
+                    return {name: arrays[name].id.get_offset() for name in data.arrays}, room
         except (OSError, KeyError, RuntimeError):
             pass
         raise InputError(
@@ -71,7 +71,7 @@ class SeriesFile:
         )
 
     def _check_space(self) -> None:
-        need = self._frames * (sum(self._sizes.values()) + 8)
+        need = self._frames * (sum(self._sizes.values()) + 8) + self._data().geometry_bytes
         disk = shutil.disk_usage(self._path.parent)
         # The earlier file is written over or removed, unless it must be copied to a longer one.
         reused = self._path.exists() and not 0 < self._room < self._frames
@@ -96,7 +96,7 @@ class SeriesFile:
         if not self._writer:
             self._replace(append=True)
             return
-        write_frame(self._writer, self._image(), self._offsets, self.written, self._context)
+        write_frame(self._writer, self._data(), self._offsets, self.written, self._context)
         self.written += 1
         self._writer.mark(self.written)
 
@@ -105,12 +105,12 @@ class SeriesFile:
         context, path, count = self._context, self._path, self.written + append
         frames = self._frames if self._room else None
         with drafting(path, context) as draft:
-            offsets = write_once(context, path, lay_out, draft, self._image(), frames)
+            offsets = write_once(context, path, lay_out, draft, self._data(), frames)
             with closing(Writer(draft, path, context)) as writer:
                 # A series keeps its second frame even if that came after the checkpoint.
                 self._copy(writer, offsets, max(self.written, min(self._room, 2)))
                 if append:
-                    write_frame(writer, self._image(), offsets, self.written, context)
+                    write_frame(writer, self._data(), offsets, self.written, context)
                 if self._room:
                     self._show(draft, count)
                 writer.finish()

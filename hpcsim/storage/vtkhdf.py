@@ -1,9 +1,9 @@
-"""Write arrays that are spread over the ranks as a VTKHDF image, which ParaView opens."""
+"""Write arrays that are spread over the ranks as a VTKHDF file, which ParaView opens."""
 
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,67 +11,61 @@ from hpcsim.parallel.context import Context
 from hpcsim.parallel.redistribute import Slabs, Spread
 from hpcsim.storage.shared import Writer, allocate, drafting, write_once
 
-IMAGE_FORMAT = 1
+FORMAT = 1
 
 
-@dataclass(frozen=True)
-class Image:
-    """Each entry is for z, y and x, in that order."""
+class DataSet(Protocol):
+    """An image or an unstructured grid."""
 
-    shape: tuple[int, ...]
-    spacing: tuple[float, ...]
-    origin: tuple[float, ...]
-    arrays: Mapping[str, Spread]
-    """Indexed by z, y, x and, if there are several, the component."""
+    @property
+    def arrays(self) -> Mapping[str, Spread]:
+        """Each in the order of the file."""
+
+    @property
+    def geometry_bytes(self) -> int:
+        """What the file holds beside the arrays. Rank 0 knows."""
+
+    def describe(self, root: Any, frames: int | None) -> dict[str, tuple[int, ...]]:
+        """On rank 0, write the geometry to an h5py group. Gives each array's shape there."""
 
 
-def write_image(path: Path, image: Image, context: Context) -> None:
+def write_data_set(path: Path, data: DataSet, context: Context) -> None:
     """Collective."""
     with drafting(path, context) as draft:
-        offsets = write_once(context, path, lay_out, draft, image)
+        offsets = write_once(context, path, lay_out, draft, data)
         with closing(Writer(draft, path, context)) as writer:
-            write_frame(writer, image, offsets, 0, context)
+            write_frame(writer, data, offsets, 0, context)
             writer.finish()
 
 
 def write_frame(
-    writer: Writer, image: Image, offsets: Mapping[str, int], frame: int, context: Context
+    writer: Writer, data: DataSet, offsets: Mapping[str, int], frame: int, context: Context
 ) -> None:
-    """Collective. Hand `writer` a copy of this rank's share of the image."""
-    for name, spread in image.arrays.items():
+    """Collective. Hand `writer` a copy of this rank's share of the arrays."""
+    for name, spread in data.arrays.items():
         for slab, values in Slabs(spread, context).collect():
             writer.write(offsets[name] + frame * spread.nbytes + slab.offset, values)
 
 
-def lay_out(path: Path, image: Image, frames: int | None = None) -> dict[str, int]:
-    """Make the file, for one image or a series of `frames`. Gives each array's offset."""
+def lay_out(path: Path, data: DataSet, frames: int | None = None) -> dict[str, int]:
+    """Make the file, for one frame or a series of `frames`. Gives each array's offset."""
     import h5py
 
-    # VTK misreads an axis of one point that comes before a longer one. Such axes therefore go last,
-    # which moves no byte, and `Direction` turns them back.
-    points, spacing = image.shape[::-1], image.spacing[::-1]
-    order = sorted(range(3), key=lambda axis: points[axis] == 1)
-    shape = tuple(n for n in image.shape if n > 1) or (1,)
     with h5py.File(path, "w", locking=False) as file:
-        file.attrs["hpcsim_format"] = IMAGE_FORMAT
+        file.attrs["hpcsim_format"] = FORMAT
         root = file.create_group("VTKHDF")
         root.attrs["Version"] = (2, 0)
-        root.attrs["Type"] = np.bytes_("ImageData")
-        root.attrs["WholeExtent"] = [end for axis in order for end in (0, points[axis] - 1)]
-        root.attrs["Origin"] = image.origin[::-1]
-        root.attrs["Spacing"] = [spacing[axis] for axis in order]
-        root.attrs["Direction"] = np.eye(3)[:, order].ravel()
         if frames:
-            shape = (frames, *shape)
             steps = root.create_group("Steps")
             steps.attrs["NSteps"] = 1
             # As one chunk, which is there from the start, so that growing allocates nothing.
             steps.create_dataset("Values", data=[0.0], maxshape=(frames,), chunks=(frames,))
+        shapes = data.describe(root, frames)
         arrays = root.create_group("PointData")
-        arrays.attrs["Scalars"] = np.bytes_(next(iter(image.arrays)).encode())
+        arrays.attrs["Scalars"] = np.bytes_(next(iter(data.arrays)).encode())
         return {
-            name: allocate(arrays, name, shape + spread.shape[3:], spread.local.dtype)
-            for name, spread in image.arrays.items()
+            name: allocate(arrays, name, shapes[name], spread.local.dtype)
+            for name, spread in data.arrays.items()
         }
 
 

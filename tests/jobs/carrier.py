@@ -122,15 +122,34 @@ def ring_setup(settings, context):
     links = context.xp.asarray([places[each] for each in (ids + 1) % count])
     u, spare, clock = layout.field(np.sin), layout.field(), hpcsim.Counter()
 
+    probe = hpcsim.Sampler(u, [100, 3, 57, 3], settings.steps + 1, clock)
+    probe.take()
+
     @hpcsim.record
     def step():
         mix(layout, spare, u, links)
         hpcsim.swap(u, spare)
         clock.advance()
+        probe.take()
 
+    def results(output):
+        return {"u": u.gather(), "probe": probe.gather()}
+
+    line = np.arange(count)
+    cells = hpcsim.Cells(np.outer(line, [1, 2, 3]), {2: np.stack([line, (line + 1) % count], 1)})
+    frames = hpcsim.Series(
+        "series.vtkhdf", {"u": u}, settings.frames_every, None if context.rank else cells
+    )
     advance = stopping(clock, context, settings, step)
-    return hpcsim.Simulation({"u": u}, clock, advance, lambda output: {"u": u.gather()}, [step])
+    return hpcsim.Simulation({"u": u}, clock, advance, results, [step], series=[frames])
 
 
 grid = hpcsim.Job(Carrier, estimate, grid_setup, ["u.vtkhdf", "series.vtkhdf"], None, ["steps"])
-ring = hpcsim.Job(Carrier, estimate, ring_setup)
+ring = hpcsim.Job(
+    Carrier,
+    lambda s: hpcsim.Estimate((101,), 2, s.steps),
+    ring_setup,
+    ["series.vtkhdf"],
+    None,
+    ["steps"],
+)

@@ -49,6 +49,29 @@ def test_frames_are_whole_and_not_repeated_after_a_restart(context, carrier):
 
 
 @pytest.mark.mpi
+def test_frames_and_samples_of_an_index_layout_survive_restarts_on_other_ranks(context, carrier):
+    expected = [np.sin(np.arange(101))]
+    for _ in range(30):
+        expected.append(0.75 * expected[-1] + 0.25 * np.roll(expected[-1], -1))
+    expected = np.array(expected)
+
+    def check(last):
+        found = frames(carrier.folders / "a/series.vtkhdf", "u")
+        assert list(found) == list(range(0, last + 1, 3))
+        assert np.allclose(list(found.values()), expected[: last + 1 : 3], atol=1e-6)
+        context.synchronize()
+
+    for step, ranks in ((1, None), (7, 1), (9, None)):
+        carrier("a", job="carrier.py:ring", stop_at=step, restart=True, ranks=ranks)
+        check(step)
+    summary = carrier("a", {"steps": 30}, job="carrier.py:ring", restart=True, ranks=2)
+    check(30)
+    if context.rank == 0:
+        assert np.allclose(summary["results"]["probe"], expected.T[[100, 3, 57, 3]], atol=1e-6)
+        assert summary["updates_per_second"] == 101 * 30 / summary["seconds"]["solve"]
+
+
+@pytest.mark.mpi
 @pytest.mark.parametrize("steps", [20, 30])
 @pytest.mark.parametrize("step", [1, 7])
 def test_frames_from_after_the_checkpoint_are_not_repeated(context, carrier, step, steps):
