@@ -1,0 +1,66 @@
+"""The true voxels of a mask as numbered nodes, and the limits on their number."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import psutil
+
+import hpcsim
+from hpcsim_cardiac.geometry.anatomy import Values
+
+MOST_VOXELS = 10**9
+"""In the box round the tissue."""
+_BYTES_A_VOXEL, _BYTES_A_NODE = 6, 200
+
+
+def chunks(count: int, size: int = 2**15) -> Iterator[slice]:
+    """Ranges that are short enough for their temporary arrays to stay in the cache."""
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def box_shape(source: str, size_mm: Sequence[float] | Values, spacing_mm: float) -> tuple[int, ...]:
+    """The (z, y, x) voxels that cover a box whose sides are given along x, y and z."""
+    if not 0 < spacing_mm < math.inf:
+        raise hpcsim.InputError(f"{source}: spacing_mm must be more than 0, not {spacing_mm:g}")
+    counts = [max(1.0, float(np.ceil(float(side) / spacing_mm - 1e-4))) for side in size_mm]
+    if not math.prod(counts) <= MOST_VOXELS:
+        raise hpcsim.InputError(
+            f"{source}: its box of {' x '.join(f'{side:g}' for side in size_mm)} mm holds "
+            f"{math.prod(counts):.3g} voxels of {spacing_mm:g} mm, and the limit is "
+            f"{MOST_VOXELS:,}. Are the unit and the spacing right?"
+        )
+    return tuple(int(count) for count in counts[::-1])
+
+
+def check_memory(source: str, shape: Sequence[int], nodes: int, each: int = _BYTES_A_NODE) -> None:
+    """Refuse what the host cannot prepare, where a node takes `each` bytes."""
+    needed = _BYTES_A_VOXEL * math.prod(shape) + each * nodes
+    if needed > (total := psutil.virtual_memory().total):
+        raise hpcsim.InputError(
+            f"{source}: preparing {nodes:,} nodes takes about {needed / 1e9:.0f} GB, and this "
+            f"host has {total / 1e9:.0f} GB. Use a larger spacing_mm."
+        )
+
+
+class Numbering:
+    """Nodes are in C order. Node -1 stands for every voxel that is not in the mask."""
+
+    def __init__(self, mask: Values) -> None:
+        padded = np.pad(mask, 1)
+        self._places = np.flatnonzero(padded)
+        self._nodes = np.full(padded.shape, -1, np.int32)
+        self._nodes.ravel()[self._places] = np.arange(len(self._places), dtype=np.int32)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def beside(self, offset: Sequence[int], nodes: slice | Values = slice(None)) -> Values:
+        """The node that is a (z, y, x) offset of -1, 0 or 1 from each of these."""
+        step = int(np.dot(offset, self._nodes.strides)) // self._nodes.itemsize
+        return self._nodes.ravel()[self._places[nodes] + step]
+
+    def at(self, indices: Values) -> Values:
+        """The nodes at (k, 3) indices (z, y, x), which may lie anywhere."""
+        inside = np.clip(indices + 1, 0, np.array(self._nodes.shape) - 1)
+        return self._nodes[tuple(inside.T)]
