@@ -3,8 +3,10 @@
 from hpcsim.devices.cache import cached
 from hpcsim.devices.device import Array
 from hpcsim.errors import Error, InputError, KernelError, NotFiniteError, Stopped
+from hpcsim.grid.bisection import partition_mask
 from hpcsim.grid.boundaries import Fixed, Periodic, ZeroFlux
 from hpcsim.grid.grid import Grid
+from hpcsim.grid.masked import MaskedGrid
 from hpcsim.grid.sampler import Sampler
 from hpcsim.jobs.command import Command, Flag
 from hpcsim.jobs.job import App, Estimate, Job, Series, Settings, Simulation
@@ -51,6 +53,7 @@ __all__ = [
     "Kernel",
     "KernelError",
     "Layout",
+    "MaskedGrid",
     "Max",
     "Min",
     "NotFiniteError",
@@ -79,6 +82,7 @@ __all__ = [
     "function_from_source",
     "index",
     "matmul",
+    "partition_mask",
     "point_kernel",
     "range_kernel",
     "record",

@@ -23,6 +23,7 @@ from hpcsim.grid.boundaries import (
 )
 from hpcsim.grid.halo import ghost_depths, ghost_ranges, split_for_overlap
 from hpcsim.grid.partition import cut, partition, place_ranks
+from hpcsim.grid.placement import Placement, checked_halo, halo_refusal
 from hpcsim.grid.work import Work
 from hpcsim.kernels.form import Offset, RowEnds
 from hpcsim.kernels.schedule import Box, Regions
@@ -36,7 +37,7 @@ T = TypeVar("T")
 _PIECE_POINTS = 1 << 21
 
 
-class Grid(Layout):
+class Grid(Placement, Layout):
     """Point (i, j, k) lies at `origin + spacing * (i, j, k)`. The last axis is contiguous.
 
     `boundaries` is one for all faces that are not `periodic`, or a mapping from faces ("x-", "x+",
@@ -69,14 +70,8 @@ class Grid(Layout):
             or given.min() < 1
         ):
             raise InputError(f"a grid's shape is 1, 2 or 3 positive integers, not {shape!r}")
-        if not isinstance(halo, int | np.integer) or halo < 0:
-            raise InputError(f"a grid's halo is a whole number of points, not {halo!r}")
-        self.shape, self.halo = tuple(map(int, given)), int(halo)
-        self.axes = axes or "xyz"[: given.size]
-        if sorted(self.axes) != list("xyz"[: given.size]):
-            raise InputError(f"axes must be the letters {'xyz'[: given.size]!r} in some order")
-        self.spacing = tuple(map(float, self._per_axis("spacing", spacing)))
-        self.origin = tuple(map(float, self._per_axis("origin", origin)))
+        self.shape, self.halo = tuple(map(int, given)), checked_halo(halo)
+        self._place_in_space(given.size, spacing, origin, axes)
         if np.asarray(periodic).dtype != bool:
             raise InputError(
                 f"periodic must be True or False, not {periodic!r}: a shape is one tuple"
@@ -106,14 +101,6 @@ class Grid(Layout):
             (self.halo * self._split[0], self.halo * self._split[1], self.halo * self._split[2]),
         )
         self.frame, self.box = self._stored.frame, Box((0, 0, 0), self._stored.size)
-
-    def _per_axis(self, name: str, value: Any) -> tuple[Any, ...]:
-        values = tuple(value) if np.ndim(value) else (value,) * len(self.shape)
-        if len(values) != len(self.shape):
-            raise InputError(
-                f"{name} has {len(values)} values, but the grid {len(self.shape)} axes"
-            )
-        return values
 
     def _padded(self, values: Sequence[T], filler: T) -> tuple[T, T, T]:
         by_axis = dict(zip(padded_axes(len(self.shape)), values))
@@ -229,12 +216,6 @@ class Grid(Layout):
         index = self._stored.point(position)
         return tuple(index[axis] for axis in padded_axes(len(self.shape)))
 
-    def describe(self, index: tuple[int, ...], unit: str) -> str:
-        places = sorted(
-            zip(self.axes, (o + h * i for o, h, i in zip(self.origin, self.spacing, index)))
-        )
-        return ", ".join(f"{axis} = {place:g}" for axis, place in places) + f" {unit}".rstrip()
-
     def _neighbour(self, direction: Offset) -> int | None:
         place = [
             at + direction[axis] for at, axis in zip(self._place, padded_axes(len(self.shape)))
@@ -274,9 +255,4 @@ class Grid(Layout):
         return split_for_overlap(self._stored.size, margins, share, backwards)
 
     def refusal(self, radius: int) -> str | None:
-        if radius <= self.halo:
-            return None
-        return (
-            f"is read {radius} points away, but its grid's halo is {self.halo}: "
-            f"make the grid with halo={radius}"
-        )
+        return halo_refusal(radius, self.halo)

@@ -28,10 +28,10 @@ class Work:
         if callable(given):
             middles = ((edges[:-1] + edges[1:]) // 2 for edges in self._edges)
             lines = (o + h * at for o, h, at in zip(origin, spacing, middles))
-            costs = _checked(given(*np.meshgrid(*lines, indexing="ij")), tuple(cells))
+            costs = checked_costs(given(*np.meshgrid(*lines, indexing="ij")), tuple(cells))
             sums = math.prod(np.ix_(*map(np.diff, self._edges)), start=costs)
         else:
-            sums = _checked(given, shape)
+            sums = checked_costs(given, shape)
             for axis, edges in enumerate(self._edges):
                 sums = np.add.reduceat(sums, edges[:-1], axis, float)
         if not sums.any():
@@ -59,7 +59,7 @@ class Work:
         return totals.max()
 
 
-def _checked(costs: Any, shape: tuple[int, ...]) -> HostArray:
+def checked_costs(costs: Any, shape: tuple[int, ...]) -> HostArray:
     array = np.asarray(costs)
     if array.shape != shape or array.dtype.kind not in "buif":
         raise InputError(f"a grid's work must be numbers of shape {shape}, not {costs!r:.40}")

@@ -128,6 +128,8 @@ class Program:
     real: str
     approximate: bool
     by_bands: bool = False
+    through_bricks: bool = False
+    """It looks its neighbours up, so they are not consecutive where its points are."""
     body: Block = field(default_factory=list)
     slots: list[Literal["address", "int", "real"]] = field(default_factory=list)
     totals: list[Total] = field(default_factory=list)

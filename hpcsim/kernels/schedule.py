@@ -163,7 +163,7 @@ def _gpu_schedule(program: Program, frame: Frame, box: Box) -> Schedule:
         return Schedule(block=(32, 4), flat=False, wide=wide, by_bands=True)
     # A small box needs every thread that it can get.
     large = box.points >= 2**21
-    if not fields or (heavy and not large):
+    if not fields or program.through_bricks or (heavy and not large):
         return Schedule(wide=wide)
     # A heavy kernel has the registers for two points at most.
     width = min(4, 16 // max(np.dtype(memory.dtype).itemsize for memory in fields)) // (1 + heavy)

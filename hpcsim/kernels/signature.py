@@ -108,6 +108,8 @@ class Signature:
     trusted: bool = False
     """Its indices are not checked. For the framework's own kernels, over its own tables."""
     by_bands: bool = False
+    brick_bits: int = 0
+    """Of a stencil's layout."""
 
 
 def part_dtype(dtype: str) -> str:

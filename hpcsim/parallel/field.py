@@ -61,7 +61,7 @@ class Field:
         self.type = FieldType(
             self.dtype.name,
             components,
-            len(layout.shape),
+            layout.dimensions,
             boundaries.walls,
             layout.row_ends(components),
         )

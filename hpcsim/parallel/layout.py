@@ -37,12 +37,23 @@ class Layout(ABC):
     frame: Frame
     box: Box
     """The points that this rank owns."""
+    brick_bits = 0
+    """Not 0 if a stencil finds its neighbours through bricks, of 2**bits entries along an axis."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
         self.exchanges: dict[Hashable, Any] = {}
         self.plans: dict[Hashable, Any] = {}
         """These and the exchanges are kept here, so that they live as long as the layout."""
+
+    @property
+    def dimensions(self) -> int:
+        """How many offsets a stencil gives."""
+        return len(self.shape)
+
+    def words(self) -> tuple[int, ...]:
+        """What precedes a stencil's arguments."""
+        return ()
 
     @abstractmethod
     def owned(self, storage: Array) -> Array:

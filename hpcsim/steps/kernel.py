@@ -34,6 +34,10 @@ def _is_placed(kind: Any) -> bool:
     return issubclass(kind, Layout | Field | Subset | Reduction | Counter)
 
 
+def _takes_stencils(layout: Layout) -> bool:
+    return bool(layout.brick_bits) or not isinstance(layout, IndexLayout)
+
+
 class Kernel:
     """Made by `stencil` or `range_kernel`. Calling it launches it, or records the launch."""
 
@@ -119,7 +123,7 @@ class Kernel:
         arguments = self._positional(arguments, keywords)
         if self.is_stencil:
             layouts = {each.layout for each in arguments if isinstance(each, Field)}
-            if len(layouts) != 1 or isinstance(grid := layouts.pop(), IndexLayout):
+            if len(layouts) != 1 or not _takes_stencils(grid := layouts.pop()):
                 raise self.error("a stencil takes one or more fields, all on the same grid")
             return Launch(self, grid, True, arguments, grid.context)
         over = arguments[0]

@@ -70,12 +70,13 @@ class Launch:
         except KernelError as error:
             raise self.kernel.error(str(error)) from None
         over: Any = "subset" if isinstance(self.over, Subset) else "count"
+        brick_bits = 0
         if isinstance(self.over, tuple):
             over = "pair"
         elif self.stencil and isinstance(self.over, Layout):
-            over = len(self.over.shape)
+            over, brick_bits = self.over.dimensions, self.over.brick_bits
         real, by_bands = precision(arguments, self.context), self.kernel.by_bands and over == "pair"
-        return Signature(over, arguments, real, by_bands=by_bands)
+        return Signature(over, arguments, real, by_bands=by_bands, brick_bits=brick_bits)
 
     def bind(self) -> None:
         """Translate the kernel for the arguments as they are now, and check them against it."""
@@ -285,7 +286,8 @@ class Launch:
         self._lane.expect_faults(self.context.device)
 
     def _words(self, plan: Plan) -> list[Any]:
-        words = list(self.over.words()) if isinstance(self.over, Subset) else []
+        over: Any = self.over
+        words = list(over.words()) if self.stencil or isinstance(over, Subset) else []
         for value in self._passed:
             if type(value) is list:
                 words += value

@@ -240,11 +240,13 @@ class Functions:
             raise NeedsConstant("the step of a range must be a constant other than zero")
         return Range(start, stop, step)
 
-    def index(self) -> tuple[Node, ...]:
+    def index(self) -> tuple[Any, ...]:
         if not isinstance(self.launch.over, int):
             raise Refusal(
                 "hpcsim.index() is for stencils: a range kernel's first parameter is its index"
             )
+        if self.launch.bricks:
+            return self.launch.bricks.index()
         return tuple(
             self.build.pure("index", "int", detail=a) for a in padded_axes(self.launch.over)
         )

@@ -7,6 +7,7 @@ from typing import Any
 
 from hpcsim.kernels import signature as types
 from hpcsim.kernels.form import Accesses, GridField, Memory, Node, Offset, Point, Total
+from hpcsim.kernels.reading.bricks import BrickLookup
 from hpcsim.kernels.reading.builder import (
     Builder,
     Complex,
@@ -42,6 +43,8 @@ class Launch:
     contested: frozenset[Memory] = frozenset()
     """Arrays in which one index may write the items of another."""
     trusted: bool = False
+    bricks: BrickLookup | None = None
+    """For a stencil on a masked grid."""
 
     def __post_init__(self) -> None:
         self.build.slot("address")  # For faults.
@@ -272,6 +275,8 @@ class FieldParameter(Parameter):
                 self.accesses.reach |= {(component, None)}
             return self._item(item, component)
         point = Point(self.on_grid, component, self._offset(index))
+        if self.launch.bricks and any(point.offset):
+            return self.launch.bricks.load(point, self.stride)
         return self.build.remember(
             (point, self.launch.writes),
             lambda: self.build.emit("load", kind_of(self.type.dtype), detail=point),

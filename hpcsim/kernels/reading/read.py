@@ -12,6 +12,7 @@ from hpcsim.kernels import passes
 from hpcsim.kernels.form import Accesses, Memory, Program, walk
 from hpcsim.kernels.reading import parameters
 from hpcsim.kernels.reading.algebra import ApproximateBuilder
+from hpcsim.kernels.reading.bricks import BrickLookup
 from hpcsim.kernels.reading.builder import Builder
 from hpcsim.kernels.reading.source import Assumption, Refusal
 from hpcsim.kernels.reading.statements import Reader
@@ -31,7 +32,7 @@ def read_kernel(
 ) -> tuple[Program, list[Assumption]]:
     """The typed form of `function` on a kind of device, and the outside values that it holds.
 
-    The slots are: the address for faults; a subset, if the kernel runs over one; the arguments.
+    The slots are: the address for faults; any subset or bricks that it runs over; the arguments.
     In `contested` arrays, even an update at the kernel's own index is atomic.
     """
     program = Program(function.__name__, signature.real, approximate, signature.by_bands)
@@ -49,7 +50,7 @@ def read_kernel(
         passes.prune(program.body)
         passes.fuse_multiply_adds(program.body)
         launch.place = definition_place(function)
-        _check_accesses(program, bound)
+        _check_accesses(program, bound, launch.bricks)
     except (Refusal, RecursionError) as refusal:
         own = os.path.dirname(hpcsim.kernels.__file__)
         places = [p for p in dict.fromkeys([launch.place, *reader.calls[:0:-1]]) if own not in p]
@@ -75,6 +76,8 @@ def _read(function: FunctionType, signature: Signature, reader: Reader) -> list[
     names = names[takes_point:]
     if signature.over == "subset":
         subset = parameters.bind(launch, "", SubsetType(), Accesses())
+    if isinstance(signature.over, int) and signature.brick_bits:
+        launch.bricks = BrickLookup(build, signature.over, signature.brick_bits)
     bound: list[Any] = []
     for number, (name, of) in enumerate(zip(names, signature.arguments)):
         if isinstance(of, SameAs):
@@ -98,7 +101,7 @@ def _read(function: FunctionType, signature: Signature, reader: Reader) -> list[
     return bound
 
 
-def _check_accesses(program: Program, bound: list[Any]) -> None:
+def _check_accesses(program: Program, bound: list[Any], bricks: BrickLookup | None) -> None:
     """Note each field's reach, and refuse what would depend on the order of the points."""
     if not any(each.written for each in program.accesses.values()):
         raise Refusal(
@@ -106,6 +109,10 @@ def _check_accesses(program: Program, bound: list[Any]) -> None:
             "write to a field or an array by an index, or add to a hpcsim.Sum"
         )
     points = [node.detail for node in walk(program.body) if node.op == "load"]
+    if bricks:
+        looked_up = [bricks.reads[node] for node in walk(program.body) if node in bricks.reads]
+        program.through_bricks = bool(looked_up)
+        points += looked_up
     for each in bound:
         if isinstance(each, parameters.ReductionParameter) and each.read and each.accesses.written:
             raise Refusal(
