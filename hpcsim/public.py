@@ -25,6 +25,9 @@ from hpcsim.parallel.dense import matmul, top_k
 from hpcsim.parallel.field import Field, swap
 from hpcsim.parallel.index_layout import IndexLayout
 from hpcsim.parallel.layout import Layout
+from hpcsim.sparse.matrix import SparseMatrix
+from hpcsim.sparse.partition import partition_rows
+from hpcsim.sparse.rows import SparseKernel, sparse_rows
 from hpcsim.steps.kernel import Kernel, range_kernel, stencil
 from hpcsim.steps.point_kernel import point_kernel
 from hpcsim.steps.step import Step, every, record
@@ -65,6 +68,8 @@ __all__ = [
     "Series",
     "Settings",
     "Simulation",
+    "SparseKernel",
+    "SparseMatrix",
     "Step",
     "Stopped",
     "Subset",
@@ -83,12 +88,14 @@ __all__ = [
     "index",
     "matmul",
     "partition_mask",
+    "partition_rows",
     "point_kernel",
     "range_kernel",
     "record",
     "remember",
     "replacing",
     "run",
+    "sparse_rows",
     "stencil",
     "swap",
     "top_k",

@@ -14,6 +14,7 @@ Every value is computed once, by a `Node`. Values that depend on the path taken 
     read        (variable)                         assign   (variable, value)
     if          (condition), blocks: then, else    loop     (condition), blocks: test, body
 
+`first_lane` gives all lanes of a vector the value of the first.
 The count of `shl` and `shr` is taken modulo 64. `below` compares integers as unsigned ones.
 """
 
@@ -101,6 +102,9 @@ class Total:
     def identity(self) -> float:
         return {"sum": 0.0, "max": -float("inf"), "min": float("inf")}[self.operation]
 
+
+LISTED: Offset = (0, 0, 0)
+"""In the reach of an index list's field: the columns of the matrix that made the list."""
 
 Reach = frozenset[tuple[int, Offset | None]]
 """The components that are read away from a point, and where. None is any item of an index list."""

@@ -60,3 +60,31 @@ def quotient(a: int, b: int) -> int:
 def library(function: Any, x: float) -> float:
     """The device's own version of a function of `math`."""
     _outside("library")
+
+
+# These serve the loops of sparse matrices, over the framework's own tables.
+
+
+def unchecked(table: Any, index: int) -> Any:
+    """`table[index]`, for an index that is known to lie within it."""
+    _outside("unchecked")
+
+
+def owned(place: int) -> int:
+    """`place`, which every field of the kernel is known to own."""
+    _outside("owned")
+
+
+def listed(place: int) -> int:
+    """`place`, which every field is known to hold, and to own if the index is an interior one."""
+    _outside("listed")
+
+
+def first_lane(x: int) -> int:
+    """The value in a CPU vector's first lane. On a GPU, the thread's own."""
+    _outside("first_lane")
+
+
+def apart(function: Any, *arguments: Any) -> Any:
+    """The real that a function without effects gives, rounded alike wherever it is called."""
+    _outside("apart")

@@ -11,8 +11,8 @@ from hpcsim.errors import KernelError
 from hpcsim.kernels.emitters.cuda import emit_cuda
 from hpcsim.kernels.emitters.llvm import emit_llvm
 from hpcsim.kernels.form import Program
-from hpcsim.kernels.reading.read import definition_place, read_kernel
-from hpcsim.kernels.reading.source import Assumption
+from hpcsim.kernels.reading.read import read_kernel
+from hpcsim.kernels.reading.source import Assumption, definition_place
 from hpcsim.kernels.schedule import Schedule
 from hpcsim.kernels.signature import Signature
 

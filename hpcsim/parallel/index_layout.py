@@ -9,7 +9,7 @@ import numpy.typing as npt
 from hpcsim.devices.device import Array, HostArray
 from hpcsim.errors import InputError
 from hpcsim.kernels.form import Offset, RowEnds
-from hpcsim.kernels.schedule import Box, Frame
+from hpcsim.kernels.schedule import Box, Frame, Regions
 from hpcsim.parallel.context import Context, default_context
 from hpcsim.parallel.field import Field
 from hpcsim.parallel.layout import Boundaries, Layout, Transfer
@@ -18,11 +18,17 @@ from hpcsim.parallel.layout import Boundaries, Layout, Transfer
 class IndexLayout(Layout):
     """Collective. Each id from 0 to the total is `owned` by one rank; `ghosts` are others' ids.
 
-    A rank stores its owned items first and its ghosts after them, each in the order given.
+    A rank stores its owned items first and its ghosts after them, each in the order given. A
+    matrix that makes a layout says how many of its first rows, the `interior`, read no ghosts.
     """
 
     def __init__(
-        self, owned: npt.ArrayLike, ghosts: npt.ArrayLike = (), context: Context | None = None
+        self,
+        owned: npt.ArrayLike,
+        ghosts: npt.ArrayLike = (),
+        context: Context | None = None,
+        *,
+        interior: int = 0,
     ) -> None:
         super().__init__(context or default_context())
         self.ids, self.ghosts = (np.array(ids, np.int64).ravel() for ids in (owned, ghosts))
@@ -31,6 +37,7 @@ class IndexLayout(Layout):
         self._has_ghosts = any(count for _, count in counts)
         self.frame = Frame.line(self.ids.size + self.ghosts.size)
         self.box = Box((0, 0, 0), (1, 1, self.ids.size))
+        self.interior = interior
         self._transfers = self._find_transfers()
 
     def field(
@@ -93,6 +100,12 @@ class IndexLayout(Layout):
 
     def transfers(self, offsets: frozenset[Offset | None], ends: RowEnds) -> list[Transfer]:
         return self._transfers
+
+    def regions(self, offsets: frozenset[Offset | None], share: float, backwards: bool) -> Regions:
+        if None in offsets or not self.interior:
+            return Regions(rest=self.box)
+        boundary = Box((0, 0, self.interior), self.box.stop)
+        return Regions([Box((0, 0, 0), (1, 1, self.interior))], [boundary] * bool(boundary.points))
 
 
 def find_ids(wanted: npt.ArrayLike, ids: HostArray, total: int) -> tuple[HostArray, HostArray]:

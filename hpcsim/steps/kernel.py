@@ -9,8 +9,8 @@ from typing import Any, overload
 
 from hpcsim.devices.choice import target_of
 from hpcsim.errors import KernelError
-from hpcsim.kernels.reading.read import definition_place, read_kernel
-from hpcsim.kernels.reading.source import Refusal, syntax_tree
+from hpcsim.kernels.reading.read import read_kernel
+from hpcsim.kernels.reading.source import Refusal, definition_place, syntax_tree
 from hpcsim.kernels.schedule import Box, Frame, Schedule, choose_schedule
 from hpcsim.kernels.signature import Signature
 from hpcsim.kernels.translation import TRANSLATING, Translation, emit

@@ -25,7 +25,7 @@ _FORMS = {
     "select": "{} ? {} : {}", "cast": "{}", "read": "{}", "abs": "abs({})",
     "fma": "fma({}, {}, {})", "sqrt": "sqrt({})", "rint": "rint({})", "floor": "floor({})",
     "copysign": "copysign({}, {})", "below": "(bits){} < (bits){}",
-    "faulted": "fault || *(long long*)a.word0",
+    "first_lane": "{}", "faulted": "fault || *(long long*)a.word0",
 }  # fmt: skip
 
 # Signed overflow is undefined in C++. Kernels wrap, as NumPy does.

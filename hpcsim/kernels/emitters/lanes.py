@@ -34,6 +34,8 @@ def _visit(block: Block, lanes: Lanes, diverged: bool) -> None:
         elif node.op == "position" or (node.op == "index" and node.detail == 2):
             lanes.varying.add(node)
             lanes.counting.add(node)
+        elif node.op == "first_lane":
+            continue
         elif varying or node.op in ("load", "atomic"):
             lanes.varying.add(node)
             shifted = node.op == "add" or (node.op == "sub" and varying == [node.args[0]])

@@ -110,6 +110,8 @@ class VectorWriter:
                 text.set(cell, combine(text, node.detail, text.get(cell), value), mask)
             case "read":
                 return text.get(args[0])
+            case "first_lane":
+                return text.splat(text.lane(args[0]))
             case "slot":
                 return text.splat(around.words[node.detail])
             case "index" | "position":

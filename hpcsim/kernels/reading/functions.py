@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from hpcsim.kernels import elementary, intrinsics, numpy_like
-from hpcsim.kernels.form import Node
+from hpcsim.kernels.form import EFFECTS, Node, walk
 from hpcsim.kernels.reading.algebra import ApproximateBuilder
-from hpcsim.kernels.reading.builder import Complex, Number, describe, kind, widest
+from hpcsim.kernels.reading.builder import Complex, Number, describe, is_number, kind, widest
 from hpcsim.kernels.reading.complex_numbers import ComplexFunctions
 from hpcsim.kernels.reading.parameters import ArrayParameter, Launch
-from hpcsim.kernels.reading.source import NeedsConstant, Refusal
+from hpcsim.kernels.reading.source import NeedsConstant, Refusal, definition_place
 from hpcsim.kernels.signature import padded_axes
 
 MOST_UNROLLED = 1024
@@ -127,6 +127,11 @@ class Functions:
             zip: lambda *values: tuple(zip(*map(items, values))),
             enumerate: lambda values: tuple(enumerate(items(values))),
             intrinsics.index: self.index,
+            intrinsics.unchecked: lambda table, index: launch.fetch(table.memory, index),
+            intrinsics.owned: functools.partial(self.vouch, False),
+            intrinsics.listed: functools.partial(self.vouch, True),
+            intrinsics.first_lane: lambda x: build.pure("first_lane", "int", x),
+            intrinsics.apart: self.apart,
             intrinsics.atomic_add: functools.partial(self.atomic, "add"),
             intrinsics.atomic_min: functools.partial(self.atomic, "min"),
             **{
@@ -250,6 +255,20 @@ class Functions:
         return tuple(
             self.build.pure("index", "int", detail=a) for a in padded_axes(self.launch.over)
         )
+
+    def vouch(self, ghost: bool, place: Node) -> Node:
+        self.launch.vouched[place] = ghost
+        return place
+
+    def apart(self, function: Any, *arguments: Any) -> Node:
+        """A product that two calls shared would not be fused as one that a single call makes."""
+        with self.build.inside([]) as block:
+            value = self.inline(function, *arguments)
+        if not is_number(value) or any(node.op in EFFECTS - {"check"} for node in walk(block)):
+            self.launch.place = definition_place(function)
+            raise Refusal(f"{function.__name__} must return one number, and change nothing")
+        self.build.block += block
+        return self.build.cast(value, "real")
 
     def atomic(self, op: str, array: Any, where: Any, value: Any) -> Any:
         if not isinstance(array, ArrayParameter):

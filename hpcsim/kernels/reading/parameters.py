@@ -2,11 +2,11 @@
 
 import functools
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from hpcsim.kernels import signature as types
-from hpcsim.kernels.form import Accesses, GridField, Memory, Node, Offset, Point, Total
+from hpcsim.kernels.form import LISTED, Accesses, GridField, Memory, Node, Offset, Point, Total
 from hpcsim.kernels.reading.bricks import BrickLookup
 from hpcsim.kernels.reading.builder import (
     Builder,
@@ -45,6 +45,8 @@ class Launch:
     trusted: bool = False
     bricks: BrickLookup | None = None
     """For a stencil on a masked grid."""
+    vouched: dict[Node, bool] = field(default_factory=dict)
+    """Places that lie within every field, and whether each may be a ghost's."""
 
     def __post_init__(self) -> None:
         self.build.slot("address")  # For faults.
@@ -271,8 +273,9 @@ class FieldParameter(Parameter):
     def _load(self, index: Any, component: int) -> Node:
         if not self.stencil:
             (item,) = _indices(index, 1, self)
-            if not self._is_own(item):
-                self.accesses.reach |= {(component, None)}
+            vouched = self.launch.vouched
+            if not self._is_own(item) and vouched.get(item, True):
+                self.accesses.reach |= {(component, LISTED if item in vouched else None)}
             return self._item(item, component)
         point = Point(self.on_grid, component, self._offset(index))
         if self.launch.bricks and any(point.offset):
@@ -287,9 +290,8 @@ class FieldParameter(Parameter):
         flat = apply("add", item, apply("mul", self.stride, component)) if component else item
         if own := self._is_own(item) and launch.over == "count":
             self.accesses.by_own_index |= {(0, 0)}
-        valid = launch.check(
-            own or launch.within(item, self.length), f"an index is outside the field {self.name}"
-        )
+        inside = own or item in launch.vouched or launch.within(item, self.length)
+        valid = launch.check(inside, f"an index is outside the field {self.name}")
         if value:
             return launch.write("put", self.memory, flat, value, valid)
         return launch.fetch(self.memory, flat, valid)

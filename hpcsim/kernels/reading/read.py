@@ -14,13 +14,9 @@ from hpcsim.kernels.reading import parameters
 from hpcsim.kernels.reading.algebra import ApproximateBuilder
 from hpcsim.kernels.reading.bricks import BrickLookup
 from hpcsim.kernels.reading.builder import Builder
-from hpcsim.kernels.reading.source import Assumption, Refusal
+from hpcsim.kernels.reading.source import Assumption, Refusal, definition_place
 from hpcsim.kernels.reading.statements import Reader
 from hpcsim.kernels.signature import SameAs, Signature, SubsetType
-
-
-def definition_place(function: FunctionType) -> str:
-    return f"{function.__code__.co_filename}, line {function.__code__.co_firstlineno}"
 
 
 def read_kernel(

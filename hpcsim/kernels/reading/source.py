@@ -28,6 +28,12 @@ class NeedsConstant(Refusal):
     """A value is needed at compile time, and is not known then. Unrolling a loop may help."""
 
 
+def definition_place(function: FunctionType) -> str:
+    """A generated function may stand for the user's."""
+    function = getattr(function, "stands_for", function)
+    return f"{function.__code__.co_filename}, line {function.__code__.co_firstlineno}"
+
+
 def syntax_tree(function: FunctionType) -> ast.FunctionDef:
     """The definition of `function`, with the line numbers of its file."""
     code = function.__code__

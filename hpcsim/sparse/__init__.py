@@ -1,0 +1,1 @@
+"""Distributed sparse matrices, and the kernels that run over their rows."""

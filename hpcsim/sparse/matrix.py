@@ -1,0 +1,72 @@
+"""A square sparse matrix whose rows are shared among the ranks."""
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from hpcsim.errors import InputError
+from hpcsim.parallel.context import PRECISIONS, Context, default_context
+from hpcsim.parallel.field import Field
+from hpcsim.parallel.recording import refuse_while_recording
+from hpcsim.sparse.formats import FORMATS, choose_format, store
+from hpcsim.sparse.rows import sparse_rows
+from hpcsim.sparse.share import share_out
+
+
+class SparseMatrix:
+    """Collective. Rank 0 gives a SciPy matrix and any arrays, and the others give None.
+
+    `coordinates` and `work` are as for `partition_rows`. `format` is "csr", "sell" or "hyb", by
+    default the one that suits the matrix; it changes no result. The layout's ids are row numbers.
+    """
+
+    def __init__(
+        self,
+        matrix: Any,
+        *,
+        coordinates: npt.ArrayLike | None = None,
+        work: npt.ArrayLike | None = None,
+        dtype: npt.DTypeLike | None = None,
+        format: str | None = None,
+        context: Context | None = None,
+    ) -> None:
+        refuse_while_recording("making a matrix")
+        self.context = context = context or default_context()
+        self.dtype: np.dtype[Any] = context.dtype if dtype is None else np.dtype(dtype)
+        if self.dtype.name not in PRECISIONS.values():
+            raise InputError(f"a matrix's dtype must be float32 or float64, not {self.dtype}")
+        if format not in (None, *FORMATS):
+            raise InputError(f"a matrix's format must be csr, sell or hyb, not {format!r}")
+        pattern, self.layout, rows = share_out(matrix, coordinates, work, self.dtype, context)
+        self.shape, self.entries = (pattern.rows, pattern.rows), pattern.entries
+        self.format = format or choose_format(pattern)
+        self.stored, self.long_rows = store(rows, self.format, pattern, context)
+
+    def field(
+        self, initial: Any = 0, dtype: npt.DTypeLike | None = None, components: int | None = None
+    ) -> Field:
+        """An item for each row. `initial` is a number, a whole array or a function of row numbers.
+
+        The dtype is by default the array's, or else the matrix's.
+        """
+        if dtype is None and not getattr(initial, "shape", ()):
+            dtype = self.dtype
+        return self.layout.field(initial, dtype, components)
+
+    def multiply(self, y: Field, x: Field) -> None:
+        """Collective. y = A x."""
+        if not all(isinstance(each, Field) and not each.components for each in (x, y)) or x is y:
+            raise InputError(
+                "multiply takes two different fields of the matrix, with no components"
+            )
+        multiply(self, y, x)
+
+
+def _product(row: int, column: int, value: float, x: Any) -> float:
+    return value * x[column]
+
+
+@sparse_rows(_product)
+def multiply(row: int, total: float, y: Any, x: Any) -> None:
+    y[row] = total
