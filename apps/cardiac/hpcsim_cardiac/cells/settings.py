@@ -1,0 +1,23 @@
+"""The keys by which a case names a cell model and its constants."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from hpcsim_cardiac.cells.library import CELLS
+
+
+def dotted(table: Any) -> Any:
+    """TOML reads the key ikr.g as a table in a table."""
+    if not isinstance(table, dict):
+        return table
+    flat = {}
+    for key, value in table.items():
+        inner = dotted(value) if isinstance(value, dict) else {"": value}
+        flat |= {f"{key}.{name}".rstrip("."): each for name, each in inner.items()}
+    return flat
+
+
+CellName = Annotated[Literal[*CELLS] | Path, Field(union_mode="left_to_right")]  # type: ignore[valid-type]
+Constants = Annotated[dict[str, float | Path], BeforeValidator(dotted)]
