@@ -72,10 +72,12 @@ class Drawn(Chosen):
 
 @hpcsim.range_kernel(approximate=True)
 def _count_significant(particle: int, counts: Array, best: Array, temperature: float) -> None:
-    wanted, count = 0.0, 0
+    wanted, count, filled = 0.0, 0, 0
     for rank in range(best.shape[1]):
         wanted += KEPT_MASS * math.exp((best[particle, rank] - best[particle, 0]) / temperature)
-    while wanted > 0 and count < best.shape[1]:
+        # Rounding may leave some of `wanted` at the end, where the columns have no pose.
+        filled += best[particle, rank] > -math.inf
+    while wanted > 0 and count < filled:
         wanted -= math.exp((best[particle, count] - best[particle, 0]) / temperature)
         count += 1
     counts[particle] = max(count, 1)
