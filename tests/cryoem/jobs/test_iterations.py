@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hpcsim_cryoem.formats.mrc import read_map, read_stack
 from hpcsim_cryoem.imaging import images
+from hpcsim_cryoem.refinement import run as run_module
 from hpcsim_cryoem.refinement.run import Run
 
 import hpcsim
@@ -228,3 +229,37 @@ def test_a_file_that_cannot_be_written_ends_the_run_on_every_rank(python, study,
     cases = json.dumps({job: study.case(job) for job in ("class2d", "refine")})
     done = python("-c", FULL_DISK, device, cases, ranks=2, timeout=120)
     assert done.stdout.count("True") == 4, done.stderr
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"max_significant": 100_000, "oversampling": 2},
+        {"offset_range_px": 12, "offset_step_px": 0.32, "max_significant": 1, "healpix_order": 0},
+        {"healpix_order": 4, "offset_range_px": 0},
+    ],
+    ids=["many kept", "many shifts", "many poses"],
+)
+def test_a_wide_search_takes_the_memory_that_was_set_aside(study, tmp_path, monkeypatch, keys):
+    study.write("faint", count=25, noise=1000)
+    context, aside = hpcsim.Context("cpu"), []
+    monkeypatch.setattr(context.device, "most_lanes", 1)
+    monkeypatch.setattr(context, "working_bytes", 1 << 20)
+    monkeypatch.setattr(run_module, "_LEAST_SLICE_BYTES", 0)
+
+    def spy(*arguments, lane_bytes, reserved_bytes, **options):
+        aside.append(lane_bytes + reserved_bytes)
+        return images.Images(*arguments, **options)
+
+    monkeypatch.setattr(run_module, "Images", spy)
+    case = study.case("class3d", "faint.star", iterations=1)
+    # The first run also imports and compiles.
+    hpcsim.run(case, output=tmp_path / "first", context=context, quiet=True)
+    tracemalloc.start()
+    try:
+        hpcsim.run(case | keys, output=tmp_path / "wide", context=context, quiet=True)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    # Reports and files take a little besides.
+    assert peak < aside[1] + 10e6

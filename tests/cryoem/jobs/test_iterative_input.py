@@ -130,6 +130,7 @@ def test_a_nan_pixel_stops_all_ranks_with_one_message(study, command, device):
         ("class2d", {}, {"particle_diameter_A": 200}, "200 Å.*120 Å wide"),
         ("class2d", {"make": lambda *_: np.zeros((10, 24, 24))}, {}, "a.star.*blank"),
         ("class3d", {}, {"healpix_order": 7}, "poses, and the limit"),
+        ("refine", {}, {"auto_local_healpix_order": 8}, "poses, and the limit.*auto_local"),
         ("class3d", {}, {"offset_range_px": 13}, "half the box"),
         ("class3d", {}, {"symmetry": "D0"}, "symmetry 'D0'"),
         ("class3d", {}, {"reference": "absent.mrc"}, "absent.mrc"),

@@ -10,6 +10,7 @@ import numpy as np
 import hpcsim
 from hpcsim import Array
 from hpcsim_cryoem.alignment.candidates import (
+    DRAWS,
     KEPT_MASS,
     Candidates,
     Chosen,
@@ -29,6 +30,10 @@ from hpcsim_cryoem.imaging.slices import Spectrum
 # A pose that lies between a level's may be far better than its neighbours show. So a level also
 # keeps those that fall short by this share of the mean loss to its grid.
 _LOSS_MARGIN = 0.5
+
+# A global search takes this many particles at once, or this many shifted ones, whatever the memory:
+# a product with fewer rows would wait for its slices.
+LEAST_PARTICLES, _LEAST_ROWS = 32, 1024
 
 
 @dataclass(frozen=True)
@@ -125,11 +130,15 @@ class Search:
         """What a particle takes of the largest temporary array that cannot be cut in pieces."""
         first = self._stages[0]
         poses = int(np.count_nonzero(self._shares)) * first.turns
-        if self._shared is None:
-            return 36 * poses
-        # A product with fewer rows than this gives would wait for its slices.
-        most = hpcsim.default_context().working_bytes // 32
-        return min(most, max(4 * poses, first.shifts.phases.nbytes))
+        sizes = [36 * poses, 4 * DRAWS * len(self.shifts_px)]
+        if self._shared:
+            least = min(LEAST_PARTICLES, -(-_LEAST_ROWS // len(first.shifts.px)))
+            most = hpcsim.default_context().working_bytes // least
+            sizes[0] = min(most, max(4 * poses, first.shifts.phases.nbytes))
+        for stage in self._stages[1:]:
+            poses = min(poses, self._most_kept) * stage.turns
+            sizes.append(36 * poses)
+        return max(sizes)
 
     def posterior(self, batch: Batch) -> Posterior:
         if self._shared:

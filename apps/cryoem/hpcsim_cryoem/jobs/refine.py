@@ -27,7 +27,8 @@ _ENDINGS = (
 
 def _problem(settings: Refine) -> Problem:
     offsets = settings.offset_range_px, settings.offset_step_px
-    return Problem(settings, sampling_of(settings, settings.healpix_order, *offsets), halves=2)
+    widest = max(settings.healpix_order, settings.auto_local_healpix_order - 1)
+    return Problem(settings, sampling_of(settings, widest, *offsets), halves=2)
 
 
 def estimate(settings: Refine) -> hpcsim.Estimate:

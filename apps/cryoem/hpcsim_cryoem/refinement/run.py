@@ -51,7 +51,9 @@ class Run:
         if settings.solvent_mask:
             mask = context.once(load_mask, settings.solvent_mask, self.box, self.pixel_A)
             self.mask = context.xp.asarray(mask)
-        self._slice_bytes = max(_SLICE_ARRAYS * context.working_bytes, _LEAST_SLICE_BYTES)
+        wanted = max(_SLICE_ARRAYS * context.working_bytes, _LEAST_SLICE_BYTES)
+        spare = context.free_bytes() - problem.lane_bytes - problem.shared_bytes
+        self._slice_bytes = min(wanted, max(spare, 0) // 2)
         images = Images(
             self.particles,
             settings,

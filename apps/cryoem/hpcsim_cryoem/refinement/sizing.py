@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import hpcsim
 from hpcsim_cryoem.alignment.sampling import Sampling
+from hpcsim_cryoem.alignment.search import LEAST_PARTICLES
 from hpcsim_cryoem.formats.particles import Particles, read_particles
 from hpcsim_cryoem.formats.stacks import Stacks
 from hpcsim_cryoem.imaging.images import require_ctf
 from hpcsim_cryoem.imaging.lattice import Lattice
 from hpcsim_cryoem.imaging.symmetry import point_group
+from hpcsim_cryoem.imaging.terms import terms_of
 from hpcsim_cryoem.jobs.settings import Iterative, Iterative3D
 from hpcsim_cryoem.refinement.expectation import PARTICLE
 
@@ -19,10 +21,13 @@ MOST_SHIFTS = 20_000
 
 _LEAST_BOX = 8
 
+# Of a pose among `Candidates`, and of its two entries in a table of scores.
+_POSE_BYTES, _SCORE_BYTES = 56, 8
+
 
 @dataclass(frozen=True)
 class Problem:
-    """`sampling` is that of the first iteration, which is the widest."""
+    """`sampling` is the widest that the job may come to, and of the kind that it starts with."""
 
     settings: Iterative
     sampling: Sampling
@@ -45,23 +50,46 @@ class Problem:
 
     @property
     def lane_bytes(self) -> int:
-        """For its sums."""
-        return 12 * self.voxels * self.halves * self.settings.classes
+        """For its sums, and for the fewest particles that it searches at once."""
+        poses, is_global = self._coarse_poses, self.sampling.sigma_deg is None
+        coarse = poses * (
+            LEAST_PARTICLES * _SCORE_BYTES if is_global else _POSE_BYTES + _SCORE_BYTES
+        )
+        children = 8 if self.sampling.dimensions == 3 else 2
+        fine = min(poses, self.settings.max_significant) * children * (_POSE_BYTES + _SCORE_BYTES)
+        return self._sum_bytes + coarse + fine
 
     @property
     def shared_bytes(self) -> int:
-        """For the references' transforms, and to make a map from its sums."""
+        """For the references, the coarse poses, and the shifts' phases: coarse, and twice fine."""
+        terms = len(terms_of(self.particles.optics[0].box))
+        grids = 2 * _POSE_BYTES * self._coarse_poses + 20 * terms * self.sampling.fine_shifts
+        return self._reference_bytes + self.halves * grids
+
+    @property
+    def _sum_bytes(self) -> int:
+        return 12 * self.voxels * self.halves * self.settings.classes
+
+    @property
+    def _reference_bytes(self) -> int:
+        """For their transforms, and to make a map from its sums."""
         return self.voxels * (8 * self.halves * self.settings.classes + 48 * self.halves)
+
+    @property
+    def _coarse_poses(self) -> int:
+        return self.settings.classes * self.sampling.coarse_poses(len(point_group(self.symmetry)))
 
     def estimate(self) -> hpcsim.Estimate:
         self._check()
         particles, classes = self.particles, self.halves * self.settings.classes
-        grid = particles.optics[0]
+        grid, lattices = particles.optics[0], self._sum_bytes + self._reference_bytes
         return hpcsim.Estimate(
             steps=self.settings.iterations,
             size=f"{len(particles):,} particles of {grid.box} pixels at {grid.pixel_A:g} Å",
             other_reals={
-                "the references and their sums": (self.lane_bytes + self.shared_bytes) // 4,
+                "the references and their sums": lattices // 4,
+                "the poses and shifts to try": (self.lane_bytes + self.shared_bytes - lattices)
+                // 4,
                 "the maps": 3 * classes * grid.box**self.sampling.dimensions,
                 "the particles' poses": len(particles) * PARTICLE.itemsize,
             },
@@ -93,12 +121,13 @@ class Problem:
                     f"{path} has no column {absent[0]}, and the search starts from each particle's "
                     "own pose: align the particles first, or ask for a global search"
                 )
-        poses = settings.classes * sampling.coarse_poses(len(point_group(self.symmetry)))
-        if poses > MOST_POSES // (1 if sampling.sigma_deg is None else 10):
+        if (poses := self._coarse_poses) > MOST_POSES // (1 if sampling.sigma_deg is None else 10):
             raise hpcsim.InputError(
                 f"each particle would try {poses:,} poses, and the limit is {MOST_POSES:,} in a "
                 "global search and a tenth of that in a local one: take a coarser angular step, "
                 "fewer classes, or a narrower local search (--sigma_ang)"
+                + ", or start the local ones sooner (--auto_local_healpix_order)"
+                * (self.halves == 2)
             )
         if sampling.fine_shifts > MOST_SHIFTS or sampling.offset_range_px > grid.box / 2:
             raise hpcsim.InputError(
