@@ -132,6 +132,11 @@ class Sampling:
         return self.offset_step_px * (points + random.uniform(-0.25, 0.25, 2))
 
 
+def step_of(healpix_order: int) -> float:
+    """In degrees."""
+    return 60 / (1 << healpix_order)
+
+
 def healpix(side: int) -> Reals:
     """(rot, tilt, 0) of the centres of the 12 side² pixels (Górski et al. 2005, section 4.1)."""
     rings = []

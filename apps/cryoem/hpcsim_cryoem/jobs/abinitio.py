@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 import hpcsim
-from hpcsim_cryoem.alignment.sampling import Sampling
+from hpcsim_cryoem.alignment.sampling import Sampling, step_of
 from hpcsim_cryoem.formats.mrc import write_map
 from hpcsim_cryoem.jobs.flags import relion_job
 from hpcsim_cryoem.jobs.iterations import classifying, estimate_of, start_run
@@ -16,10 +16,8 @@ _MAP = "initial_model.mrc"
 
 
 def _problem(settings: AbInitio) -> Problem:
-    step, offsets = (
-        60 / 2**settings.healpix_order,
-        (settings.offset_range_px, settings.offset_step_px),
-    )
+    step = step_of(settings.healpix_order)
+    offsets = settings.offset_range_px, settings.offset_step_px
     return Problem(settings, Sampling(3, step, *offsets, settings.oversampling, None))
 
 

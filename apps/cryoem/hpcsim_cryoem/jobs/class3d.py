@@ -1,7 +1,7 @@
 """The job `class3d`."""
 
 import hpcsim
-from hpcsim_cryoem.alignment.sampling import Sampling
+from hpcsim_cryoem.alignment.sampling import Sampling, step_of
 from hpcsim_cryoem.jobs.flags import relion_job
 from hpcsim_cryoem.jobs.iterations import classifying, estimate_of, start_run
 from hpcsim_cryoem.jobs.settings import Class3D
@@ -11,10 +11,8 @@ from hpcsim_cryoem.refinement.sizing import Problem
 
 
 def _problem(settings: Class3D) -> Problem:
-    step, offsets = (
-        60 / 2**settings.healpix_order,
-        (settings.offset_range_px, settings.offset_step_px),
-    )
+    step = step_of(settings.healpix_order)
+    offsets = settings.offset_range_px, settings.offset_step_px
     sampling = Sampling(3, step, *offsets, settings.oversampling, settings.sigma_angle_deg)
     return Problem(settings, Sampling(3) if settings.skip_align else sampling)
 
