@@ -1,10 +1,14 @@
 """Fields of each kind of layout, as the data set that a VTKHDF file holds."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
+import numpy as np
+
 from hpcsim.errors import Error
 from hpcsim.grid.grid import Grid
+from hpcsim.grid.masked import MaskedGrid
 from hpcsim.parallel.context import Context
 from hpcsim.parallel.field import Field
 from hpcsim.parallel.redistribute import Spread
@@ -27,6 +31,8 @@ def data_set_of(
     (layout,) = layouts
     if isinstance(layout, Grid):
         return lambda: _image(layout, fields)
+    if isinstance(layout, MaskedGrid):
+        return _masked_image(layout, fields)
     context.once(_check_cells, name, cells, layout.shape[0])
     return lambda: Unstructured(cells, {key: Spread.of(f, f.local) for key, f in fields.items()})
 
@@ -57,3 +63,16 @@ def _image(grid: Grid, fields: Mapping[str, Field]) -> Image:
         for key, field in fields.items()
     }
     return Image(shape, _zyx(axes, grid.spacing, 1.0), _zyx(axes, grid.origin, 0.0), arrays)
+
+
+def _masked_image(grid: MaskedGrid, fields: Mapping[str, Field]) -> Callable[[], Image]:
+    """With NaN outside the mask, so that whole numbers become reals that hold them."""
+    shape = _zyx(grid.axes, grid.mask_shape, 1)
+    placed = _zyx(grid.axes, grid.spacing, 1.0), _zyx(grid.axes, grid.origin, 0.0)
+    places = np.ravel_multi_index(_zyx(grid.axes, list(grid.voxels.T), 0), shape)
+
+    def spread(field: Field) -> Spread:
+        local = field.local.astype(np.result_type(field.dtype, np.float32), copy=False)
+        return Spread((math.prod(shape), *field.shape[1:]), (places,), local, np.nan)
+
+    return lambda: Image(shape, *placed, {k: spread(f) for k, f in fields.items()}, flat=True)

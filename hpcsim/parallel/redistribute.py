@@ -31,6 +31,8 @@ class Spread:
     """Slices for the first axes, or one array of ids for the first. Later axes are held whole."""
     local: Array
     """On the host or the device."""
+    absent: float | None = None
+    """What is collected for the ids that no rank holds, if there are any."""
 
     @staticmethod
     def of(field: Field, local: Array) -> "Spread":
@@ -77,7 +79,7 @@ class Slabs:
                 ]
             )
             if slab := slabs[context.rank]:
-                yield slab, _joined(slab, list(filter(None, parts)))
+                yield slab, _joined(slab, list(filter(None, parts)), self._spread)
 
     def scatter(self, read: Callable[[Slab], HostArray]) -> None:
         """Collective. Fill the local part from slabs, of which this rank reads its share."""
@@ -149,10 +151,12 @@ def _host_copy(part: Array, context: Context) -> HostArray:
     return copy
 
 
-def _joined(slab: Slab, parts: list[tuple[Any, HostArray]]) -> HostArray:
+def _joined(slab: Slab, parts: list[tuple[Any, HostArray]], spread: Spread) -> HostArray:
     if len(parts) == 1 and isinstance(parts[0][0][0], slice):
         return np.ascontiguousarray(parts[0][1])
-    values = np.empty(slab.shape, parts[0][1].dtype)
+    values = np.empty(slab.shape, spread.local.dtype)
+    if spread.absent is not None:
+        values.fill(spread.absent)
     for index, part in parts:
         values[index] = part
     return values

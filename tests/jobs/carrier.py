@@ -144,6 +144,25 @@ def ring_setup(settings, context):
     return hpcsim.Simulation({"u": u}, clock, advance, results, [step], series=[frames])
 
 
+@hpcsim.point_kernel
+def grow(at, u):
+    u[at] += 1
+
+
+def masked_setup(settings, context):
+    u = hpcsim.MaskedGrid(np.arange(60).reshape(6, 10) % 7 > 0, axes="yx").field(lambda ids: ids)
+    clock = hpcsim.Counter()
+
+    @hpcsim.record
+    def step():
+        grow(u)
+        clock.advance()
+
+    advance, frames = stopping(clock, context, settings, step), [hpcsim.Series("u", {"u": u}, 3)]
+    return hpcsim.Simulation({"u": u}, clock, advance, lambda output: {}, [step], series=frames)
+
+
+masked = hpcsim.Job(Carrier, estimate, masked_setup, ["u"], None, ["steps"])
 grid = hpcsim.Job(Carrier, estimate, grid_setup, ["u.vtkhdf", "series.vtkhdf"], None, ["steps"])
 ring = hpcsim.Job(
     Carrier,

@@ -72,6 +72,17 @@ def test_frames_and_samples_of_an_index_layout_survive_restarts_on_other_ranks(c
 
 
 @pytest.mark.mpi
+def test_frames_of_a_masked_grid_survive_a_restart_on_other_ranks(context, carrier):
+    carrier("a", job="carrier.py:masked", stop_at=7, ranks=2)
+    carrier("a", {"steps": 30}, job="carrier.py:masked", restart=True)
+    first = np.full(60, np.nan)
+    first[np.arange(60) % 7 > 0] = np.arange(51)
+    found = frames(carrier.folders / "a/u", "u")
+    assert list(found) == list(range(0, 31, 3))
+    assert all(np.array_equal(u, first + time, equal_nan=True) for time, u in found.items())
+
+
+@pytest.mark.mpi
 @pytest.mark.parametrize("steps", [20, 30])
 @pytest.mark.parametrize("step", [1, 7])
 def test_frames_from_after_the_checkpoint_are_not_repeated(context, carrier, step, steps):
