@@ -3,14 +3,19 @@
 import functools
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, overload
 
 from hpcsim.devices.choice import target_of
 from hpcsim.errors import KernelError
 from hpcsim.kernels.reading.read import read_kernel
-from hpcsim.kernels.reading.source import Refusal, definition_place, syntax_tree
+from hpcsim.kernels.reading.source import (
+    Refusal,
+    definition_place,
+    function_from_source,
+    syntax_tree,
+)
 from hpcsim.kernels.schedule import Box, Frame, Schedule, choose_schedule
 from hpcsim.kernels.signature import Signature
 from hpcsim.kernels.translation import TRANSLATING, Translation, emit
@@ -103,8 +108,10 @@ class Kernel:
                 self._translations[key] = Lanes(translation)
             return self._translations[key]
 
-    def fold(self, partials: Any, reduction: Reduction) -> Launch:
-        launch = Launch(_fold, partials.size, False, (partials, reduction), reduction.context)
+    def fold(self, partials: Any, reductions: Sequence[Reduction]) -> Launch:
+        """One launch for all of them. `partials` has a row for each."""
+        count, units = partials.shape
+        launch = Launch(_fold(count), units, False, (partials, *reductions), reductions[0].context)
         launch.bind()
         launch.plan(False)
         return launch
@@ -174,7 +181,10 @@ def range_kernel(
     return make if function is None else make(function)
 
 
-@range_kernel
-def _fold(i: int, partials: Any, total: Reduction) -> None:
-    """Leaves fewer partial results each time, until a single unit writes the value itself."""
-    total.add(partials[i])
+@functools.cache
+def _fold(count: int) -> Kernel:
+    """Leaves fewer partial results each time, until a single unit writes the values themselves."""
+    totals = [f"total{n}" for n in range(count)]
+    lines = [f"    {total}.add(partials[{n}, i])\n" for n, total in enumerate(totals)]
+    header = f"def fold(i, partials, {', '.join(totals)}):\n"
+    return range_kernel(function_from_source(header + "".join(lines)))

@@ -1,7 +1,7 @@
 """One call of a kernel: its checks, the exchange hidden behind its interior, and its reductions."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -39,7 +39,7 @@ class Launchable(Protocol):
 
     def translate(self, signature: Signature, context: Context) -> Lanes: ...
     def error(self, problem: str) -> KernelError: ...
-    def fold(self, partials: Any, reduction: Reduction) -> "Launch": ...
+    def fold(self, partials: Any, reductions: Sequence[Reduction]) -> "Launch": ...
 
 
 @dataclass
@@ -191,8 +191,8 @@ class Launch:
         overlapped |= bool(self._reductions and self.ghost_reads)
         if overlapped not in self._plans:
             plan = self._find_plan(overlapped)
-            partials = zip(plan.partials, self._reductions) if self._reductions else ()
-            folds = [self.kernel.fold(*each) for each in partials if plan.units > 1]
+            partial = self._reductions and plan.units > 1
+            folds = [self.kernel.fold(plan.partials, self._reductions)] if partial else []
             self._plans[overlapped] = plan, folds
         return self._plans[overlapped]
 
@@ -211,14 +211,16 @@ class Launch:
     @functools.cached_property
     def _totals(self) -> list[tuple[Reduction, Any, "Launch"]]:
         """For each reduction: room for every rank's value, and the launch that folds those."""
-        every = [self.context.xp.zeros(self.context.size, "float64") for _ in self._reductions]
-        return [
-            (r, values, self.kernel.fold(values, r)) for r, values in zip(self._reductions, every)
-        ]
+        every = {r: self.context.xp.zeros(self.context.size, "float64") for r in self._shared()}
+        return [(r, values, self.kernel.fold(values[None], [r])) for r, values in every.items()]
+
+    def _shared(self) -> list[Reduction]:
+        """The reductions that other ranks add to."""
+        return [each for each in self._reductions if each.across_ranks and self.context.size > 1]
 
     @property
     def communicates(self) -> bool:
-        return bool(self.ghost_reads or (self._reductions and self.context.size > 1))
+        return bool(self.ghost_reads or self._shared())
 
     def is_current(self) -> bool:
         """Whether binding again would give the same code."""
@@ -242,14 +244,17 @@ class Launch:
         self._run_here()
         if self.context.size == 1 or not self._reductions:
             return
-        timeline = self.context.timeline
         for reduction, values, fold in self._totals:
-            timeline.expect_wait()
-            timeline.idle()
-            with timeline.span("reduce"):
-                self.context.transport.allgather(reduction.result, values)
-            timeline.ready()
+            self.allgather(reduction.result, values)
             fold._run_here()  # In order of rank on every rank, so that all get the same bits.
+
+    def allgather(self, own: Any, every: Any) -> None:
+        timeline = self.context.timeline
+        timeline.expect_wait()
+        timeline.idle()
+        with timeline.span("reduce"):
+            self.context.transport.allgather(own, every)
+        timeline.ready()
 
     def rehearse(self) -> None:
         """Do what a run does on the host, and make ready the exchange that it would need."""

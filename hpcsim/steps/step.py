@@ -50,6 +50,11 @@ class Step:
     def __call__(self, count: int = 1) -> None:
         self.repeat(count)
 
+    @property
+    def replayed_at_once(self) -> int:
+        """Once prepared: the repeats that one launch of its CUDA graph makes, or 1."""
+        return self._graph.repeats if self._graph else 1
+
     def prepare(self) -> None:
         """Compile, and capture the CUDA graph, ahead of the first `repeat`."""
         unchanged = self._alarms == [field.alarm for field in self._fields]

@@ -65,6 +65,8 @@ class Reduction:
     """What one launch gave to `add`, over all points and ranks, combined in double precision."""
 
     operation: Literal["sum", "max", "min"]
+    across_ranks = True
+    """If not, a launch leaves each rank's own part, for a solver to send with others."""
 
     def __init__(self, context: Context | None = None) -> None:
         self.context = context or default_context()
