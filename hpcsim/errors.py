@@ -21,6 +21,10 @@ class NotFiniteError(Error, ArithmeticError):
     """A run's state became NaN or infinite."""
 
 
+class SolveError(Error, ArithmeticError):
+    """An iterative solver did not reach its tolerance. Every rank raises it."""
+
+
 class WriteError(Error):
     """A file that the ranks write together could not be written. Every rank raises it."""
 

@@ -2,7 +2,7 @@
 
 from hpcsim.devices.cache import cached
 from hpcsim.devices.device import Array
-from hpcsim.errors import Error, InputError, KernelError, NotFiniteError, Stopped
+from hpcsim.errors import Error, InputError, KernelError, NotFiniteError, SolveError, Stopped
 from hpcsim.grid.bisection import partition_mask
 from hpcsim.grid.boundaries import Fixed, Periodic, ZeroFlux
 from hpcsim.grid.grid import Grid
@@ -25,6 +25,7 @@ from hpcsim.parallel.dense import matmul, top_k
 from hpcsim.parallel.field import Field, swap
 from hpcsim.parallel.index_layout import IndexLayout
 from hpcsim.parallel.layout import Layout
+from hpcsim.solvers.cg import ConjugateGradients, Convergence
 from hpcsim.sparse.matrix import SparseMatrix
 from hpcsim.sparse.partition import partition_rows
 from hpcsim.sparse.rows import SparseKernel, sparse_rows
@@ -41,7 +42,9 @@ __all__ = [
     "Array",
     "Cells",
     "Command",
+    "ConjugateGradients",
     "Context",
+    "Convergence",
     "Counter",
     "Error",
     "Estimate",
@@ -68,6 +71,7 @@ __all__ = [
     "Series",
     "Settings",
     "Simulation",
+    "SolveError",
     "SparseKernel",
     "SparseMatrix",
     "Step",

@@ -11,7 +11,14 @@ from hpcsim.jobs.schema import settings_of
 
 ROOT = Path(__file__).parent.parent
 # Those whose scripts are whole, and the ranks to run them on.
-PAGES = {"kernels": None, "grids": 2, "communication": 2, "arrays": 2, "cryoem-imaging": 2}
+PAGES = {
+    "kernels": None,
+    "grids": 2,
+    "communication": 2,
+    "arrays": 2,
+    "solvers": 2,
+    "cryoem-imaging": 2,
+}
 
 
 def scripts(page):

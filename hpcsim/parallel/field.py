@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -120,6 +120,16 @@ class Field:
         return Field(self.layout, self._boundaries, self, self.dtype, self.components)
 
     __copy__ = copy
+
+    def blank(self) -> "Field":
+        """Zeros of the same kind, which are zero on fixed walls too, as a difference of two is."""
+        boundaries = replace(self._boundaries, values=(0,) * len(self._boundaries.values))
+        return Field(self.layout, boundaries, 0, self.dtype, self.components)
+
+    @property
+    def has_wall_values(self) -> bool:
+        """Whether a wall is fixed at another value than zero."""
+        return any(self._boundaries.values)
 
     def __deepcopy__(self, memo: Any) -> "Field":
         return self.copy()

@@ -1,0 +1,182 @@
+"""Preconditioned conjugate gradients, for a sparse matrix or any function that launches kernels."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from hpcsim.errors import InputError, SolveError
+from hpcsim.parallel.field import Field
+from hpcsim.parallel.recording import refuse_while_recording
+from hpcsim.solvers import passes, recurrence
+from hpcsim.solvers.operators import diagonal_of, product_of
+from hpcsim.solvers.recurrence import Progress, Recurrence
+from hpcsim.steps.step import record
+from hpcsim.steps.values import Sum
+
+# Another round is tried only after one that took the true residual below this share of what it was.
+_LEAST_GAIN = 0.7
+
+_SINGULAR = (
+    "the operator is not symmetric and positive definite, or it is singular and b is not in its "
+    "range (with zero flux through all walls, b must sum to 0)"
+)
+_CAUSES = {
+    recurrence.INDEFINITE: "the operator is not symmetric and positive definite",
+    recurrence.BAD_PRECONDITIONER: "the preconditioner is not positive definite",
+    recurrence.NOT_FINITE: "the operator or the preconditioner gave NaN or an infinity",
+    recurrence.DIVERGED: f"they diverged, so {_SINGULAR}",
+    recurrence.FLAT: f"they broke down, so {_SINGULAR}",
+    recurrence.EXHAUSTED: f"raise max_iterations or precondition. If that fails, {_SINGULAR}",
+}
+
+
+@dataclass(frozen=True)
+class Convergence:
+    iterations: int
+    residual: float
+    """|b - Ax| / |b|, worked out afresh from the x that is stored."""
+
+
+class ConjugateGradients:
+    """Collective. Solves Ax = b, for a symmetric A that is positive definite or semi-definite.
+
+    `operator` is a `SparseMatrix`, or a function `(y, x)` that launches kernels to set y = Ax on
+    fields `like` the given one. With `adds_product` it takes a `Sum` too, and adds x·y to it.
+    `preconditioner` is "jacobi" for a matrix, a field that holds the diagonal of A, or a function
+    `(u, r)` that sets u to about A⁻¹r. Functions are recorded now, as by `hpcsim.record`.
+    """
+
+    def __init__(
+        self,
+        operator: Any,
+        like: Field | None = None,
+        *,
+        preconditioner: str | Field | Callable[[Field, Field], object] | None = None,
+        adds_product: bool = False,
+    ) -> None:
+        self._multiply, like = product_of(operator, like, adds_product)
+        self._e, self._r, self._w, self._p, self._s = (like.blank() for _ in range(5))
+        self._precondition = preconditioner if callable(preconditioner) else None
+        self._u = like.blank() if self._precondition else self._r
+        self._diagonal = None
+        if preconditioner is not None and not self._precondition:
+            self._diagonal = diagonal_of(operator, preconditioner, like)
+        self._scalars = Recurrence(like.context, like.dtype, plain=preconditioner is None)
+        self._squares = Sum(like.context), Sum(like.context)
+        self._step = record(self._iterate)
+        self._expected = 0
+
+    def solve(
+        self, x: Field, b: Field, tolerance: float = 1e-5, max_iterations: int = 10_000
+    ) -> Convergence:
+        """Collective. Improve x until |b - Ax| <= tolerance |b|, or raise `SolveError`.
+
+        After an error, x is no worse than it was.
+        """
+        self._check(x, b, tolerance, max_iterations)
+        residual, scale = self._measure(x, b)
+        if x.has_wall_values:  # They belong to the right-hand side.
+            nothing = x.copy()
+            nothing.fill(0)
+            scale, _ = self._measure(nothing, b)
+            self._measure(x, b)
+        if not math.isfinite(residual + scale):
+            raise SolveError("conjugate gradients cannot start: b or Ax holds NaN or an infinity")
+        if scale == 0:
+            x.fill(0)
+            return Convergence(0, 0.0)
+        iterations, target = 0, tolerance * scale
+        # The recurrence's residual drifts from the true one, so each round starts from the latter.
+        while residual > target:
+            aim = target / 2 if iterations else target
+            status, taken = self._round(residual, aim / residual, max_iterations - iterations)
+            iterations += taken
+            passes.correct(x, self._p, self._e, residual, self._scalars.state)
+            before, (residual, _) = residual, self._measure(x, b)
+            if not residual <= before:
+                x.fill(self._p)
+                residual = before
+            hopeful = status in (recurrence.CONVERGED, recurrence.FLAT)
+            if residual > target and not (hopeful and residual < _LEAST_GAIN * before):
+                raise self._failure(status, iterations, residual / scale, tolerance)
+        return Convergence(iterations, residual / scale)
+
+    def _check(self, x: Field, b: Field, tolerance: float, max_iterations: int) -> None:
+        refuse_while_recording("a solve")
+        like = self._r
+        for name, field in (("x", x), ("b", b)):
+            if not isinstance(field, Field) or field.layout is not like.layout or field.components:
+                raise InputError(
+                    f"{name} must be a field of the solver's layout, without components"
+                )
+        if x is b or x.type != like.type:
+            raise InputError(
+                f"x must be another field than b, of {like.dtype}, with the kinds of boundary that "
+                "the solver was made for"
+            )
+        if not (0 < tolerance < math.inf and max_iterations >= 0):
+            raise InputError(
+                "a solve needs a tolerance above 0 and max_iterations of 0 or more, not "
+                f"{tolerance} and {max_iterations}"
+            )
+
+    def _measure(self, x: Field, b: Field) -> tuple[float, float]:
+        """Leaves b - Ax in w. Gives its norm, and that of b."""
+        self._multiply(self._w, x, self._scalars.uw)
+        passes.measure(self._w, b, *self._squares, self._scalars.state)
+        return math.sqrt(self._squares[0].value), math.sqrt(self._squares[1].value)
+
+    def _round(self, norm: float, reduction: float, limit: int) -> Progress:
+        """Solve Ae = w / norm."""
+        scalars, step = self._scalars, self._step
+        passes.begin(self._e, self._r, self._w, self._p, self._s, norm, scalars.state)
+        if self._diagonal:
+            passes.divide(self._r, self._diagonal)
+        scalars.start(reduction, limit)
+        step.prepare()
+        progress = Progress(recurrence.RUNNING, 0)
+        while progress.status == recurrence.RUNNING:
+            # Each look makes a GPU wait, and each iteration past the end is wasted. So look most
+            # often around where the last solve ended.
+            away = abs(self._expected + 1 - progress.iterations)
+            step.repeat(max(1, min(away, step.replayed_at_once)))
+            progress = scalars.progress()
+        self._expected = progress.iterations
+        return progress
+
+    def _iterate(self) -> None:
+        """The first of a round has alpha = 0, and only makes the dot products."""
+        e, r, u, w, p, s, scalars = (
+            self._e,
+            self._r,
+            self._u,
+            self._w,
+            self._p,
+            self._s,
+            self._scalars,
+        )
+        steps = scalars.alpha, scalars.beta
+        if self._diagonal:
+            passes.update_scaled(e, u, w, p, s, self._diagonal, *steps, scalars.rr, scalars.ru)
+        else:
+            passes.update(e, r, u, w, p, s, *steps, scalars.rr)
+        if self._precondition:
+            self._precondition(u, r)
+            passes.dot(r, u, scalars.ru)
+        self._multiply(w, u, scalars.uw)
+        scalars.advance()
+
+    def _failure(
+        self, status: int, iterations: int, residual: float, tolerance: float
+    ) -> SolveError:
+        rounding = (
+            f"rounding in {self._r.dtype} allows no less, so raise the tolerance"
+            + " or use double precision" * (self._r.dtype.itemsize < 8)
+            + ", unless the operator is not linear"
+        )
+        return SolveError(
+            f"conjugate gradients left a residual of {residual:.2g} after {iterations:,} "
+            f"iteration{'s' * (iterations != 1)}, and {tolerance:.2g} was asked for: "
+            + _CAUSES.get(status, rounding)
+        )
