@@ -6,8 +6,9 @@ import myokit
 import myokit.formats
 import numpy as np
 import pytest
+from hpcsim_cardiac.cells.cell import CellSpec
 from hpcsim_cardiac.cells.library import CELLS
-from hpcsim_cardiac.cells.translate import built_in_cell
+from hpcsim_cardiac.cells.load import load_cell
 from scipy.integrate import solve_ivp
 
 import hpcsim
@@ -24,7 +25,7 @@ def by_name(model, values):
 def test_every_rate_equals_the_cellml_files(reference_data, layer):
     path = reference_data / f"cardiac/cellml/ten_tusscher_model_2006_{LAYERS[layer]}.cellml"
     theirs = myokit.formats.importer("cellml").model(str(path))
-    ours = CELLS[f"ten_tusscher_2006_{layer}"].model()
+    ours = CELLS[f"ten_tusscher_2006_{layer}"].read()[0]
     initial = by_name(ours, ours.initial_values(True))
     assert initial == by_name(theirs, theirs.initial_values(True))
     theirs.get("membrane.i_Stim").set_rhs(-3)
@@ -56,7 +57,7 @@ def test_a_beat_matches_cvodes_on_the_cellml_file(
 
 def test_the_kernel_converges_to_an_implicit_solution(simulate, single_cell):
     """Forward Euler and Rush-Larsen are of first order. Myokit alone evaluates the oracle."""
-    model = CELLS["ten_tusscher_2006_epi"].model()
+    model = CELLS["ten_tusscher_2006_epi"].read()[0]
     stimulus = model.label("stimulus_current")
     names = [myokit.Name(each) for each in (*model.states(), stimulus)]
     rates = [state.rhs().clone(expand=True, retain=[stimulus]) for state in model.states()]
@@ -83,7 +84,7 @@ def test_the_kernel_converges_to_an_implicit_solution(simulate, single_cell):
 
 
 def test_the_calcium_current_is_smooth_through_15_mV(context):
-    cell = built_in_cell("ten_tusscher_2006_epi")
+    cell = load_cell(CellSpec("ten_tusscher_2006_epi"))
     step = cell.step
     open_gates = tuple(0.5 if n == "d" else x for n, x in zip(cell.names, cell.initial))
 
@@ -110,7 +111,7 @@ def test_single_precision_follows_double_for_20_beats(simulate, single_cell, bea
     changes = single_cell(layer, 20_000, step_ms, period_ms=1000)
     single, double = simulate(changes), simulate(changes, "double")
     assert len(single.activations_ms["cell"]) == 20
-    model = CELLS[f"ten_tusscher_2006_{layer}"].model()
+    model = CELLS[f"ten_tusscher_2006_{layer}"].read()[0]
     for name in CONCENTRATIONS:
         start = by_name(model, model.initial_values(True))[name.lower()]
         drifts = [run.final_states["cell"][name] - start for run in (single, double)]
@@ -123,7 +124,7 @@ def test_single_precision_follows_double_for_20_beats(simulate, single_cell, bea
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_cell_is_stable_at_its_longest_step(simulate, single_cell, beat, layer):
-    longest = CELLS[f"ten_tusscher_2006_{layer}"].longest_step_ms
+    longest = load_cell(CellSpec(f"ten_tusscher_2006_{layer}")).longest_step_ms
     coarse, fine = (simulate(single_cell(layer, 1500, ms, period_ms=500)) for ms in (longest, 0.02))
     assert len(coarse.activations_ms["cell"]) == 3
     durations = [beat(*run.traces[:, 10_000:])[2] for run in (coarse, fine)]

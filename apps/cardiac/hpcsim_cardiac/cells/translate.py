@@ -1,151 +1,95 @@
-"""Turn a Myokit model into one step of a cell, in the kernel language.
+"""Turn a cell's equations into one time step, in the kernel language.
 
 First each gate x, with dx/dt = (x∞ - x) / τ, takes the step of Rush and Larsen (1978), which is
 exact while x∞ and τ stand still. Then the other states take a forward Euler step, with the currents
 through the new gates. That staggers gates and potential as a leapfrog does: it costs nothing, and
 leaves about a tenth of the step's error in the speed of a wave.
 
-A slow state changes by less in a step than single precision resolves, and would stall. So states
-other than gates are stored as distances from their initial values, which are finely resolved, and
-every sum is dithered, which makes its rounding right on average.
+Stiff states, such as those of Markov chains and fast buffers, take a linearly implicit step
+together: (1 - dt J) Δ = dt f. J holds their whole columns of the Jacobian, so what leaves one state
+arrives in another, and mass and probability are conserved.
+
+A slow state changes by less in a step than single precision resolves, and would stall. So explicit
+states are stored as distances from their initial values, which are finely resolved, and every sum
+is dithered, which makes its rounding right on average.
 """
 
-import dataclasses
-import functools
-import json
-import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from importlib import metadata
-from pathlib import Path
-from typing import Any
+from collections.abc import Collection
 
-import hpcsim
-from hpcsim_cardiac.cells import library
+from hpcsim_cardiac.cells.cell import Cell as Cell
+from hpcsim_cardiac.cells.cell import dither as dither
+from hpcsim_cardiac.cells.equations import STIMULUS, Equations, V
+from hpcsim_cardiac.cells.load import built_in_cell as built_in_cell
+from hpcsim_cardiac.cells.singularities import bernoulli
+from hpcsim_cardiac.cells.terms import ONE, ZERO, Term, apply, given, slopes, substitute, write
+
+_DT, _DITHER = given("dt"), given("dither")
 
 
-@dataclass(frozen=True)
-class Cell:
-    """A cell model. Its states, all but the potential, are stored as distances from `origins`."""
-
-    source: str
-    names: tuple[str, ...]
-    origins: tuple[float, ...]
-    initial: tuple[float, ...]
-    """As stored."""
-    rest_mV: float
-
-    @property
-    def step(self) -> Callable[..., Any]:
-        """(V in mV, states, inward stimulus in A/F, dt in ms, dither) -> (dV/dt, next states)."""
-        return hpcsim.function_from_source(self.source, {"math": math})
-
-
-def dither(step: int, epsilon: float) -> float:
-    """In a kernel: the share of itself, up to 8 `epsilon`, to add to a state along with its change.
-
-    It is the difference of two steps' noise, so the shares cancel as they add up.
-    """
-    return (_noise(step + 1) - _noise(step)) * (8 * epsilon / 2**16)
+def gate_changes(equations: Equations) -> dict[Term, Term]:
+    """For each gate, what one step adds to it."""
+    changes = {}
+    others = {*equations.unknowns, STIMULUS} - {V}
+    for x, rate in zip(equations.unknowns[1:], equations.rates[1:]):
+        slope = slopes([rate], x)[rate]
+        if rate.op == "/" and rate.args[0].op == "-" and rate.args[0].args[1] is x:
+            steady, tau = rate.args[0].args[0], rate.args[1]
+            if x not in steady.inputs | tau.inputs:
+                changes[x] = (x - steady) * apply("expm1", -_DT / tau)
+                continue
+        # With other states in its rate, it may trade mass with them, which this step would lose.
+        if slope is not ZERO and x not in slope.inputs and rate.inputs & others == {x}:
+            changes[x] = rate * (_DT / bernoulli(slope * _DT))
+    return changes
 
 
-def _noise(step: int) -> int:
-    return (step * step * 0x1E3779B97F4A7C15 >> 47) & 0xFFFF
-
-
-@functools.cache
-def built_in_cell(name: str) -> Cell:
-    """Through the compile cache, since importing Myokit takes longer than a small run."""
-    entry = library.CELLS[name]
-    sources = (Path(__file__), Path(library.__file__), entry.path)
-    key = [name, metadata.version("myokit"), *(path.read_text("utf-8") for path in sources)]
-
-    def build() -> bytes:
-        return json.dumps(dataclasses.asdict(translate(entry.model()))).encode()
-
-    stored = json.loads(hpcsim.cached("\n".join(key), build))
-    return Cell(**stored | {k: tuple(v) for k, v in stored.items() if isinstance(v, list)})
-
-
-def translate(model: Any) -> Cell:
-    """`model` is in ms, mV and A/F, with the labels membrane_potential and stimulus_current."""
-    import myokit
-
-    voltage, stimulus = model.label("membrane_potential"), model.label("stimulus_current")
-    states = [state for state in model.states() if state is not voltage]
-    # Numbered, so that nothing of a model's own text reaches the source.
-    numbers = {variable: number for number, variable in enumerate(model.variables(deep=True))}
-
-    def name(lhs: Any) -> str:
-        return f"{'rate' if isinstance(lhs, myokit.Derivative) else 'x'}{numbers[lhs.var()]}"
-
-    write = _writer(name)
-    gates = {i: gate for i, state in enumerate(states) if (gate := _gate(state))}
-    others = [i for i in range(len(states)) if i not in gates]
-    origins = [0.0 if i in gates else s.initial_value(as_float=True) for i, s in enumerate(states)]
-    equations = [
-        e for part in model.solvable_order().values() for e in part if e.lhs.var() is not stimulus
-    ]
-
-    def compute(wanted: Iterable[Any]) -> list[str]:
-        """The equations that these expressions need, in order."""
-        needed = {each for expression in wanted for each in expression.references()}
-        for equation in reversed(equations):
-            if equation.lhs in needed:
-                needed |= equation.rhs.references()
-        return [f"{name(e.lhs)} = {write(e.rhs)}" for e in equations if e.lhs in needed]
-
-    def update(i: int, change: str) -> str:
-        return f"new{i} = states[{i}] + (states[{i}] * dither + {change})"
-
-    def restore(i: int, stored: str) -> str:
-        return f"{name(myokit.Name(states[i]))} = {stored} + {origins[i]!r}"
-
-    lines = [f"{name(myokit.Name(voltage))} = V", f"{name(stimulus.lhs())} = -stimulus"]
-    lines += [restore(i, f"states[{i}]") for i in range(len(states))]
-    lines += compute(part for gate in gates.values() for part in gate)
-    for i, (steady, tau) in gates.items():
-        lines.append(
-            update(i, f"(states[{i}] - ({write(steady)})) * math.expm1(-dt / ({write(tau)}))")
-        )
-    lines += [restore(i, f"new{i}") for i in gates]
-    lines += compute([voltage.lhs(), *(states[i].lhs() for i in others)])
-    lines += [update(i, f"dt * {name(states[i].lhs())}") for i in others]
-    news = "".join(f"new{i}, " for i in range(len(states)))
-    lines.append(f"return {name(voltage.lhs())}, ({news})")
-    return Cell(
-        source="def step(V, states, stimulus, dt, dither):\n"
-        + "".join(f"    {line}\n" for line in lines),
-        names=tuple(state.name() for state in states),
-        origins=tuple(origins),
-        initial=tuple(s.initial_value(as_float=True) - o for s, o in zip(states, origins)),
-        rest_mV=voltage.initial_value(as_float=True),
+def translate(equations: Equations, stiff: Collection[Term]) -> tuple[str, tuple[float, ...]]:
+    """The source of the step, and the origins from which it measures the stored states."""
+    states, gates = equations.unknowns[1:], gate_changes(equations)
+    origins = {
+        x: 0.0 if x in gates or x in stiff else start
+        for x, start in zip(states, equations.initial[1:])
+    }
+    whole = {x: x + origin for x, origin in origins.items()}
+    new = {
+        x: x + (x * _DITHER + change)
+        for x, change in zip(gates, substitute(list(gates.values()), whole))
+    }
+    rates = {x: rate for x, rate in zip(equations.unknowns, equations.rates) if x not in gates}
+    rates = _implicit(rates, [x for x in rates if x in stiff])
+    rates = dict(zip(rates, substitute(list(rates.values()), whole | new)))
+    new |= {x: x + (x * _DITHER + _DT * rates[x]) for x in states if x not in gates}
+    source = write(
+        "step(V, states, stimulus, dt, dither, parameters)",
+        [*new.values(), rates[V]],
+        f"{{{len(new)}}}, ({''.join(f'{{{list(new).index(x)}}}, ' for x in states)})",
     )
+    return source, tuple(origins.values())
 
 
-def _gate(state: Any) -> tuple[Any, Any] | None:
-    """x∞ and τ, if the state is written as a gate. They may depend on any other state."""
-    import myokit
-
-    own, rate = myokit.Name(state), state.rhs()
-    if isinstance(rate, myokit.Divide) and isinstance(rate[0], myokit.Minus) and rate[0][1] == own:
-        parts = rate[0][0], rate[1]
-        if not any(part.clone(expand=True).depends_on(own) for part in parts):
-            return parts
-    return None
-
-
-def _writer(name: Callable[[Any], str]) -> Callable[[Any], str]:
-    import myokit
-    from myokit.formats.python import PythonExpressionWriter
-
-    class Writer(PythonExpressionWriter):  # type: ignore[misc]
-        def _ex_minus(self, e: Any) -> str:
-            """exp(x) - 1 would lose all its digits near x = 0."""
-            if isinstance(e[0], myokit.Exp) and e[1].is_literal() and e[1].eval() == 1:
-                return f"math.expm1({self.ex(e[0][0])})"
-            return super()._ex_minus(e)
-
-    writer = Writer()
-    writer.set_lhs_function(name)
-    return writer.ex
+def _implicit(rates: dict[Term, Term], stiff: list[Term]) -> dict[Term, Term]:
+    """The mean rates r over a step, from (1 - dt J) r = f, by elimination that keeps it sparse."""
+    columns = {x: slopes(rates.values(), x) for x in stiff}
+    rows = {
+        y: {
+            x: entry
+            for x in stiff
+            if (entry := (ONE if x is y else ZERO) - _DT * columns[x][rate]) is not ZERO
+        }
+        for y, rate in rates.items()
+    }
+    mean, left, pivots = dict(rates), list(stiff), {}
+    while left:
+        x = min(left, key=lambda x: len(rows[x]) * sum(x in rows[y] for y in left))
+        left.remove(x)
+        # Decay puts a pivot above 1. Only rounding, or growth too fast to follow, takes it near 0.
+        pivots[x] = ONE / apply("maximum", rows[x].pop(x), 0.5)
+        for y in (y for y in left if x in rows[y]):
+            factor = rows[y].pop(x) * pivots[x]
+            mean[y] -= factor * mean[x]
+            for z, entry in rows[x].items():
+                rows[y][z] = rows[y].get(z, ZERO) - factor * entry
+    for y in (*reversed(pivots), *(y for y in rates if y not in pivots)):
+        known = sum((entry * mean[x] for x, entry in rows[y].items()), ZERO)
+        mean[y] = (mean[y] - known) * pivots.get(y, ONE)
+    return mean
