@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -9,10 +10,10 @@ import numpy.typing as npt
 from hpcsim.devices.device import HostArray
 from hpcsim.errors import InputError
 from hpcsim.grid.bisection import checked_mask, partition_mask
-from hpcsim.grid.bricks import Bricks, Cutout, cutouts
+from hpcsim.grid.bricks import Bricks, cutouts
 from hpcsim.grid.placement import Placement, checked_halo, halo_refusal
 from hpcsim.kernels.form import Offset, RowEnds
-from hpcsim.kernels.schedule import Box, Frame, Regions
+from hpcsim.kernels.schedule import Frame
 from hpcsim.kernels.signature import padded_axes
 from hpcsim.parallel.collectives import agree
 from hpcsim.parallel.context import Context, default_context
@@ -46,25 +47,28 @@ class MaskedGrid(Placement, IndexLayout):
         self.halo = checked_halo(halo)
         self.mask: HostArray | None = None
         """On rank 0."""
-        shares: list[Cutout] = []
+        shares: list[Any] = [None] * context.size
 
         def share_out() -> tuple[int, ...]:
             self.mask = checked_mask(mask).copy()
             self.mask.flags.writeable = False
             owners = partition_mask(self.mask, context.size, work)
-            shares.extend(cutouts(self.mask, owners, context.size, self.halo))
+            shares[:] = cutouts(self.mask, owners, context.size, self.halo)
             return self.mask.shape
 
         self.mask_shape = context.once(share_out)
         self._place_in_space(len(self.mask_shape), spacing, origin, axes)
-        cutout = context.alltoall(shares or [None] * context.size)[0]
+        cutout = context.alltoall(shares)[0]
         problem = None
         try:
             self._bricks = bricks = Bricks(cutout, context.rank, self.halo)
         except InputError as error:
             problem = str(error)
         agree(context, problem, f"a masked grid with a halo of {self.halo}")
-        super().__init__(*np.split(bricks.ids, [bricks.places.size]), context)
+        owned, ghosts = np.split(bricks.ids, [bricks.places.size])
+        super().__init__(
+            owned, ghosts, context, interior=bricks.interior // _ALIGNMENT * _ALIGNMENT
+        )
         self.frame, self.brick_bits = Frame.line(bricks.ids.size + 1), bricks.bits
         self._tables = list(map(context.xp.asarray, (bricks.places, bricks.table, bricks.corners)))
 
@@ -76,6 +80,9 @@ class MaskedGrid(Placement, IndexLayout):
     def voxels(self) -> HostArray:
         """The indices in the mask of this rank's points: a row for each of `ids`."""
         return self._bricks.voxels(slice(None))
+
+    def has_shape(self, shape: tuple[int, ...]) -> bool:
+        return shape in (self.shape, self.mask_shape)
 
     def words(self) -> tuple[int, ...]:
         return tuple(map(self.context.device.address, self._tables))
@@ -112,12 +119,6 @@ class MaskedGrid(Placement, IndexLayout):
             # Ghosts are stored in the order of their ids.
             found.append(Transfer(rank, send[np.argsort(bricks.ids[send])], receive))
         return found
-
-    def regions(self, offsets: frozenset[Offset | None], share: float, backwards: bool) -> Regions:
-        interior = self._bricks.interior // _ALIGNMENT * _ALIGNMENT
-        if None in offsets or interior in (0, self.ids.size):
-            return Regions(rest=self.box)
-        return Regions([Box((0, 0, 0), (1, 1, interior))], [Box((0, 0, interior), self.box.stop)])
 
     def refusal(self, radius: int) -> str | None:
         return halo_refusal(radius, self.halo)

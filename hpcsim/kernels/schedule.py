@@ -61,7 +61,11 @@ class Box:
         return math.prod(self.shape)
 
     def slabs(self, count: int) -> list["Box"]:
-        """At most so many, across the first axis."""
+        """At most so many, across the first axis, or along a line at whole warps."""
+        if self.shape[:2] == (1, 1):
+            cuts = (self.start[2] + self.shape[2] * n // count // 32 * 32 for n in range(count))
+            ends = pairwise(sorted({*cuts, self.stop[2]}))
+            return [Box((*self.start[:2], a), (*self.stop[:2], b)) for a, b in ends]
         planes = sorted({self.start[0] + self.shape[0] * n // count for n in range(count + 1)})
         return [Box((a, *self.start[1:]), (b, *self.stop[1:])) for a, b in pairwise(planes)]
 

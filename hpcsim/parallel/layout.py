@@ -51,6 +51,10 @@ class Layout(ABC):
         """How many offsets a stencil gives."""
         return len(self.shape)
 
+    def has_shape(self, shape: tuple[int, ...]) -> bool:
+        """Whether an array of this shape looks meant as a field."""
+        return shape == self.shape
+
     def words(self) -> tuple[int, ...]:
         """What precedes a stencil's arguments."""
         return ()

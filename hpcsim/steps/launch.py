@@ -134,7 +134,7 @@ class Launch:
                 self._check_writable(number)
 
     def _check_not_a_field(self, array: Any, name: str) -> None:
-        if isinstance(self.over, Layout) and array.shape == self.over.shape:
+        if isinstance(self.over, Layout) and self.over.has_shape(array.shape):
             raise self.kernel.error(
                 f"{name} is an array of the grid's shape, so its indices are not offsets, and "
                 f"every point would use the same item: pass grid.field({name})"

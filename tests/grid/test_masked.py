@@ -134,6 +134,31 @@ def test_only_voxels_that_are_read_are_sent_and_the_interior_reads_none(context)
 
 
 @pytest.mark.mpi
+def test_a_range_kernel_sees_every_ghost(context):
+    @hpcsim.range_kernel
+    def copy(i, seen, field, first):
+        seen[i] = field[first + i]
+
+    grid = hpcsim.MaskedGrid(on_root(context, holed(20, 9, 18)), halo=2)
+    seen = context.xp.zeros(grid.ghosts.size, "int32")
+    copy(seen.size, seen, grid.field(lambda ids: ids, "int32"), grid.ids.size)
+    assert np.array_equal(context.to_host(seen), grid.ghosts)
+
+
+@pytest.mark.mpi
+def test_an_interior_in_several_launches_gives_the_same_values(context, monkeypatch):
+    monkeypatch.setattr(context.transport, "interior_launches", 3)
+    mask, results = shell(30), []
+    for each in (context, context.lane()):
+        with each.as_default():
+            grid = hpcsim.MaskedGrid(mask)
+            new = grid.field()
+            smooth(new, grid.field(np.sin))
+            results.append(whole(new))
+    assert np.array_equal(*results)
+
+
+@pytest.mark.mpi
 def test_the_watch_names_the_voxel_of_the_first_nan(context):
     @hpcsim.stencil
     def invert(new, old):
@@ -195,10 +220,16 @@ def test_more_parts_than_voxels_are_refused():
         hpcsim.partition_mask(np.eye(3, dtype=bool), 4)
 
 
-def test_reads_past_the_halo_and_races_are_refused(context):
+def test_reads_past_the_halo_races_and_dense_arrays_are_refused(context):
+    @hpcsim.stencil
+    def copy(new, old):
+        new[0, 0, 0] = old[0, 0, 0]
+
     grid = hpcsim.MaskedGrid(holed(5, 5, 5), halo=0)
     with pytest.raises(KernelError, match="make the grid with halo=1"):
         smooth(grid.field(), grid.field())
     u = hpcsim.MaskedGrid(holed(5, 5, 5)).field()
     with pytest.raises(KernelError, match="also reads it at other points"):
         smooth(u, u)
+    with pytest.raises(KernelError, match="array of the grid's shape"):
+        copy(u, context.xp.zeros((5, 5, 5), "float32"))
