@@ -37,7 +37,7 @@ def _changes(operations: Sequence[Any]) -> Iterator[tuple[str, Any]]:
         match each:
             case Every():
                 yield from _changes(each.operations)
-            case Launch():
+            case Launch() if not each.kernel.writes_scratch:
                 program = each.translation.program
                 for number, value in enumerate(each.values):
                     if number in program.accesses and program.accesses[number].written:

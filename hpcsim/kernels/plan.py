@@ -104,6 +104,7 @@ class Plan:
                     pieces.append(Piece(translation, schedule, frame, part, self.units, backwards))
                     self.units += pieces[-1].units
             self._sweeps.append(sweep)
+        self.forward = self._sweeps[0]
         self.partials: Any = None
         """For each reduction, what each unit of work leaves. Both sweeps must have equal boxes."""
         if program.totals:

@@ -18,6 +18,9 @@ Triple = tuple[int, int, int]
 # A kernel with fewer operations than this waits for memory, and gains from wide, deep threads.
 _LIGHT_KERNEL = 160
 
+# This leaves a thread 48 registers, enough for all the loads of a batch of sparse entries.
+_RESIDENT_ROW_BLOCKS = 10
+
 BAND = 256
 """The most columns of a CPU's band. Shorter rows are taken whole, on a GPU too."""
 
@@ -101,6 +104,9 @@ class Schedule:
     """CPU: vectors ahead to ask for. Behind a long body, the processor does not look that far."""
     by_bands: bool = False
     """All rows are taken for a band of columns, before the next band."""
+    resident: int = 0
+    """GPU: blocks that must fit a multiprocessor. The compiler then spends the registers that this
+    leaves on loads in flight. With 0 it saves registers, even by making loads wait in turn."""
 
     def __post_init__(self) -> None:
         sound = self.width in (1, 2, 4, 8, 16, 32, 64) and 1 <= self.depth <= 64
@@ -165,6 +171,8 @@ def _gpu_schedule(program: Program, frame: Frame, box: Box) -> Schedule:
     planes, rows, length = box.shape
     if program.by_bands and length > BAND and rows >= 4:
         return Schedule(block=(32, 4), flat=False, wide=wide, by_bands=True)
+    if program.over_entries and len(program.body) <= _LIGHT_KERNEL:
+        return Schedule(wide=wide, resident=_RESIDENT_ROW_BLOCKS)
     # A small box needs every thread that it can get.
     large = box.points >= 2**21
     if not fields or program.through_bricks or (heavy and not large):

@@ -8,7 +8,7 @@ import numpy as np
 from hpcsim.devices.device import Array, HostArray
 from hpcsim.parallel.context import PRECISIONS, Context
 from hpcsim.sparse.host import run_on_host
-from hpcsim.sparse.loops import CHUNK, GROUP, SLICE, Walk
+from hpcsim.sparse.loops import CHUNK, GROUP, VECTOR_SLICE, WARP_SLICE, Walk
 from hpcsim.sparse.share import Pattern, Runs
 from hpcsim.steps.kernel import range_kernel
 
@@ -108,10 +108,11 @@ def _compressed(runs: Runs, lengths: HostArray, context: Context, batch: int = _
 def _sliced(
     runs: Runs, lengths: HostArray, context: Context, batch: int = _BATCH, offsets: bool = True
 ) -> Stored:
-    """Entry k of a slice's rows lies together. What pads the shorter rows is never read."""
-    count = runs.lengths.size
-    edges = np.arange(0, count, SLICE)
-    sizes = np.maximum.reduceat(runs.lengths, edges) * SLICE
+    """Entry k of a slice's rows lies together. What pads the shorter rows never enters a term."""
+    count, gpu = runs.lengths.size, _is_batched(context)
+    height = WARP_SLICE if gpu else VECTOR_SLICE
+    edges = np.arange(0, count, height)
+    sizes = np.maximum.reduceat(runs.lengths, edges) * height
     near = np.zeros(edges.size, bool)
     if offsets:
         reach = np.empty(count, np.int64)
@@ -119,12 +120,15 @@ def _sliced(
         near = np.maximum.reduceat(reach, edges) < 2**15
     value_at, near_at, far_at = _starts(sizes), _starts(sizes * near), _starts(sizes * ~near)
     column_at = np.where(near, ~near_at[:-1], far_at[:-1])
-    number, lane = np.divmod(np.arange(count), SLICE)
+    number, lane = np.divmod(np.arange(count), height)
     own_column_at = column_at[number] + np.where(near[number], -lane, lane)
-    entries = _entries(runs, value_at[number] + lane, own_column_at, SLICE, far_at[-1], near_at[-1])
+    entries = _entries(
+        runs, value_at[number] + lane, own_column_at, height, far_at[-1], near_at[-1]
+    )
     starts = np.append(np.stack([value_at[:-1], column_at], axis=1), value_at[-1])
-    gpu = _is_batched(context)
-    walk = Walk(batch if gpu else 1, True, not gpu, bool(near.any()), not near.all())
+    walk = Walk(
+        batch if gpu else 1, height.bit_length() - 1, not gpu, bool(near.any()), not near.all()
+    )
     return _upload(walk, starts, lengths, entries, context)
 
 

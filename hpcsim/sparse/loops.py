@@ -14,9 +14,8 @@ CHUNK = 64
 GROUP = 64 * CHUNK
 _GROUPS_AT_ONCE = 4
 
-_SLICE_BITS = 6
-SLICE = 1 << _SLICE_BITS
-"""Rows whose entries are interleaved. No schedule has more lanes."""
+WARP_SLICE, VECTOR_SLICE = 32, 16
+"""Rows whose entries are interleaved, on a GPU and on a CPU."""
 
 
 def _add(total: float, term: float) -> float:
@@ -51,7 +50,8 @@ class Walk(NamedTuple):
 
     batch: int
     """Entries whose loads are in flight together. It divides a chunk."""
-    sliced: bool = False
+    slice_bits: int = 0
+    """Of the number of rows in a slice. CSR has none."""
     in_step: bool = False
     """All lanes go through the slice's width together, so that their loads are consecutive."""
     near: bool = False
@@ -68,62 +68,77 @@ class Way(NamedTuple):
     walk: Walk
 
 
-def _term(way: Way, row: int, column: int, value: float, given: Any) -> float:
-    return apart(way.entry, row, listed(column), value, *given)
+def _load(at: Any, k: int, steps: Any) -> Any:
+    """The columns and the values of a run's entries k + each of `steps`."""
+    columns, column_at, origin, values, value_at, stride = at
+    found = [origin + unchecked(columns, column_at + k * stride + j * stride) for j in steps]
+    return zip(found, [unchecked(values, value_at + k * stride + j * stride) for j in steps])
 
 
-def _in_turn(way: Way, read: Any, at: Any, row: int, span: Any, given: Any) -> float:
-    """Entries from `first` to `stop`, of a row of `length`. `read(at, k)` gives the kth."""
+def _terms(way: Way, row: int, entries: Any, given: Any) -> Any:
+    return [apart(way.entry, row, listed(column), value, *given) for column, value in entries]
+
+
+def _steps(count: int, batch: int) -> Any:
+    """A branch would make each load wait for the last, so past `count` the last one is repeated."""
+    last = (min(count, batch) - 1) & (batch - 1)  # The mask lets the compiler use 32 bits.
+    return [min(j, last) if j else 0 for j in range(batch)]
+
+
+def _in_turn(way: Way, at: Any, row: int, span: Any, given: Any) -> float:
+    """Entries from `first` to `stop`, of a run of `length`."""
     first, stop, length = span
-    batch, total = way.walk.batch, way.monoid.identity
-    for k in range(first, stop, batch):
+    total, batch = way.monoid.identity, way.walk.batch
+    left = (stop - first) & (batch - 1) if batch > 1 else 0
+    for k in range(first, stop - left, batch):
+        # Outside the branch: loads under a mask made the product 2.6 times as slow on an EPYC.
+        entries = _load(at, k, range(batch))
         if not way.walk.in_step or k < length:
-            # A branch would make each load wait for the last, so the row's end is read again.
-            items = [read(at, min(k + j, stop - 1) if j else k) for j in range(batch)]
-            terms = [_term(way, row, column, value, given) for column, value in items]
-            for j, term in enumerate(terms):
-                further = way.monoid.combine(total, term)
-                total = further if j == 0 or k + j < stop else total
+            total = _join(way, total, _terms(way, row, entries, given), batch)
+    if left:
+        entries = _load(at, stop - left, _steps(left, batch)[:-1])
+        total = _join(way, total, _terms(way, row, entries, given), left)
     return total
 
 
-def _in_chunks(way: Way, read: Any, at: Any, row: int, stop: int, length: int, given: Any) -> float:
+def _join(way: Way, total: float, terms: Any, count: int) -> float:
+    """With the first `count` terms, which is at least one."""
+    for j, term in enumerate(terms):
+        further = way.monoid.combine(total, term)
+        total = further if j == 0 or j < count else total
+    return total
+
+
+def _in_chunks(way: Way, at: Any, row: int, stop: int, length: int, given: Any) -> float:
     if not way.walk.nested:
-        return _in_turn(way, read, at, row, (0, stop, length), given)
+        return _in_turn(way, at, row, (0, stop, length), given)
     total = way.monoid.identity
     for group in range(0, stop, GROUP):
         subtotal = way.monoid.identity
         for chunk in range(group, min(group + GROUP, stop), CHUNK):
             span = chunk, min(chunk + CHUNK, stop), length
-            subtotal = way.monoid.combine(subtotal, _in_turn(way, read, at, row, span, given))
+            subtotal = way.monoid.combine(subtotal, _in_turn(way, at, row, span, given))
         total = way.monoid.combine(total, subtotal)
     return total
-
-
-def _read(at: Any, k: int) -> tuple[int, float]:
-    columns, column_at, origin, values, value_at, stride = at
-    column = origin + unchecked(columns, column_at + k * stride)
-    return column, unchecked(values, value_at + k * stride)
 
 
 def _run_total(way: Way, run: int, row: int, length: int, tables: Any, given: Any) -> float:
     """Of one stored run of entries, which belong to `row`."""
     starts, _, columns, offsets, values = tables
     walk = way.walk
-    if not walk.sliced:
+    if not walk.slice_bits:
         start = unchecked(starts, run)
-        return _in_chunks(
-            way, _read, (columns, start, 0, values, start, 1), row, length, length, given
-        )
-    number = first_lane(run) >> _SLICE_BITS
-    lane = run - (number << _SLICE_BITS)
+        return _in_chunks(way, (columns, start, 0, values, start, 1), row, length, length, given)
+    bits, height = walk.slice_bits, 1 << walk.slice_bits
+    number = first_lane(run) >> bits
+    lane = run - (number << bits)
     value_at, column_at = unchecked(starts, 2 * number), unchecked(starts, 2 * number + 1)
-    stop = (unchecked(starts, 2 * number + 2) - value_at) >> _SLICE_BITS if walk.in_step else length
+    stop = (unchecked(starts, 2 * number + 2) - value_at) >> bits if walk.in_step else length
     if walk.near and (not walk.far or column_at < 0):
-        at = offsets, ~column_at + lane, row, values, value_at + lane, SLICE
-        return _in_chunks(way, _read, at, row, stop, length, given)
-    at = columns, column_at + lane, 0, values, value_at + lane, SLICE
-    return _in_chunks(way, _read, at, row, stop, length, given)
+        at = offsets, ~column_at + lane, row, values, value_at + lane, height
+        return _in_chunks(way, at, row, stop, length, given)
+    at = columns, column_at + lane, 0, values, value_at + lane, height
+    return _in_chunks(way, at, row, stop, length, given)
 
 
 def row_total(way: Way, row: int, tables: Any, given: Any) -> float:
@@ -146,12 +161,8 @@ def hybrid_total(way: Way, row: int, tables: Any, given: Any) -> float:
         start = unchecked(first_groups, row)
         count = unchecked(first_groups, row + 1) - start
         for k in range(0, count, _GROUPS_AT_ONCE):
-            items = [
-                unchecked(groups, start + min(k + j, count - 1)) for j in range(_GROUPS_AT_ONCE)
-            ]
-            for j, item in enumerate(items):
-                further = way.monoid.combine(total, item)
-                total = further if k + j < count else total
+            items = [unchecked(groups, start + k + j) for j in _steps(count - k, _GROUPS_AT_ONCE)]
+            total = _join(way, total, items, count - k)
     return total if length else way.monoid.empty
 
 

@@ -91,6 +91,8 @@ class SparseKernel:
     def _checked(self, matrix: Rows, arguments: Any, keywords: dict[str, Any]) -> tuple[Any, ...]:
         if not isinstance(getattr(matrix, "stored", None), Stored):
             raise self.error("its first argument must be a hpcsim.SparseMatrix")
+        if self.schedule and self.schedule.width > loops.VECTOR_SLICE:
+            raise self.error(f"its schedule's width must be at most {loops.VECTOR_SLICE}")
         if keywords or len(arguments) != len(self.parameters):
             try:
                 bound = self._signature.bind(None, None, *arguments, **keywords)
@@ -114,7 +116,7 @@ class SparseKernel:
             tables = [own + name for name in _TABLES[:count]]
             found = f"{own}total({own}way, {own}row, {_tuple(tables)}, {_tuple(self._given)})"
             line = f"{own}body({', '.join([f'{own}row', found, *self.parameters])})"
-            if total in (loops.chunk_total, loops.group_total):
+            if scratch := total in (loops.chunk_total, loops.group_total):
                 line = f"{tables[-1]}[{own}row] = {found}"
             names = ", ".join([f"{own}row", *self.parameters, *tables])
             entry = loops.partial if total is loops.group_total else self.entry
@@ -124,7 +126,10 @@ class SparseKernel:
                 {f"{own}total": total, f"{own}way": way, f"{own}body": self.body},
             )
             function.__name__, function.stands_for = self.body.__name__, self.body
-            self._kernels[total, walk] = Kernel(function, False, self.approximate)
+            kernel = self._kernels[total, walk] = Kernel(function, False, self.approximate)
+            kernel.writes_scratch = scratch
+            # HYB's longest runs come first, and would be a long tail to a sweep the other way.
+            kernel.alternates = total is loops.row_total
         return self._kernels[total, walk]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from hpcsim.devices.device import HostArray
 from hpcsim.parallel.context import Context
 from hpcsim.parallel.index_layout import IndexLayout
-from hpcsim.sparse.loops import SLICE
+from hpcsim.sparse.loops import WARP_SLICE
 from hpcsim.sparse.ordering import breadth_first, longest_axis, sorted_in_windows
 from hpcsim.sparse.partition import canonical, checked_points, partition_rows
 
@@ -79,7 +79,9 @@ def share_out(
     interior, boundary = order[~on_boundary[order]], order[on_boundary[order]]
     order = np.concatenate([sorted_in_windows(rows, lengths) for rows in (interior, boundary)])
     # Whole slices, so that no vector of rows lies across two.
-    layout = IndexLayout(ids[order], ghosts, context, interior=interior.size // SLICE * SLICE)
+    layout = IndexLayout(
+        ids[order], ghosts, context, interior=interior.size // WARP_SLICE * WARP_SLICE
+    )
     places[layout.ids] = np.arange(count)
     places[ghosts] = count + np.arange(ghosts.size)
     firsts = starts[order].astype(np.int64)

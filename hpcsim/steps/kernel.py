@@ -60,6 +60,10 @@ class Kernel:
         self.by_bands = by_bands
         self.schedule: Schedule | None = None
         """Overrides the schedule that is chosen from the kernel and the box."""
+        self.alternates = True
+        """On a GPU, each launch sweeps the other way from the last."""
+        self.writes_scratch = False
+        """What it writes serves only the rest of one call, so no checkpoint need hold it."""
         self._translations: dict[Any, Lanes] = {}
         self._signature = inspect.signature(function)
         names = list(self._signature.parameters)

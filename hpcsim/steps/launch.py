@@ -35,6 +35,8 @@ class Launchable(Protocol):
 
     parameters: list[str]
     by_bands: bool
+    alternates: bool
+    writes_scratch: bool
     schedule: Schedule | None
 
     def translate(self, signature: Signature, context: Context) -> Lanes: ...
@@ -276,7 +278,8 @@ class Launch:
         stale = self._stale()
         hidden = bool(stale) and self.context.overlap
         plan, folds = self.plan(hidden)
-        sweep = plan.next_sweep() if hidden else plan.next_sweep().in_turn()
+        sweep = plan.next_sweep() if self.kernel.alternates else plan.forward
+        sweep = sweep if hidden else sweep.in_turn()
         arguments = self.translation.pack(self._words(plan), self._lane.fault_address)
         run_sweep(self.translation.program.name, sweep, arguments, stale, self.context)
         self._mark_ghosts()

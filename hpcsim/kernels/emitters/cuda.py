@@ -19,6 +19,7 @@ def emit_cuda(program: Program, schedule: Schedule, boxes: int = 1) -> str:
     planes = [line for plane in range(schedule.depth) for line in thread.plane(plane)]
     words = [f"    alignas(8) {_WORDS[w]} word{n};" for n, w in enumerate(program.slots)]
     totals = program.totals
+    bounds = f"{schedule.threads}" + f", {schedule.resident}" * bool(schedule.resident)
     inside = " && ".join(f"p{axis} < (index)box.stop{axis}" for axis in range(3))
     body = [
         *_find_unit(boxes),
@@ -43,7 +44,7 @@ def emit_cuda(program: Program, schedule: Schedule, boxes: int = 1) -> str:
             f"    Box boxes[{boxes}];",
             *words,
             "};",
-            f'extern "C" __global__ void __launch_bounds__({schedule.threads})',
+            f'extern "C" __global__ void __launch_bounds__({bounds})',
             f"kernel(const {'IN_PLACE ' * (boxes > 1)}Arguments a) {{",
             *(f"    {line}" for line in body),
             "}\n",

@@ -258,6 +258,7 @@ class Functions:
 
     def vouch(self, ghost: bool, place: Node) -> Node:
         self.launch.vouched[place] = ghost
+        self.build.program.over_entries = True
         return place
 
     def apart(self, function: Any, *arguments: Any) -> Node:
