@@ -26,6 +26,7 @@ from hpcsim.parallel.field import Field, swap
 from hpcsim.parallel.index_layout import IndexLayout
 from hpcsim.parallel.layout import Layout
 from hpcsim.solvers.cg import ConjugateGradients, Convergence
+from hpcsim.sparse.host import run_on_host
 from hpcsim.sparse.matrix import SparseMatrix
 from hpcsim.sparse.partition import partition_rows
 from hpcsim.sparse.rows import SparseKernel, sparse_rows
@@ -99,6 +100,7 @@ __all__ = [
     "remember",
     "replacing",
     "run",
+    "run_on_host",
     "sparse_rows",
     "stencil",
     "swap",

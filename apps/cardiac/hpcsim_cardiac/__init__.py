@@ -6,6 +6,9 @@ import hpcsim
 
 app = hpcsim.App(
     description="Cardiac electrophysiology.",
-    jobs={"tissue": "hpcsim_cardiac.tissue.job:tissue"},
+    jobs={
+        "tissue": "hpcsim_cardiac.tissue.job:tissue",
+        "mesh": "hpcsim_cardiac.geometry.mesh_job:job",
+    },
     examples=Path(__file__).parent / "examples",
 )

@@ -23,7 +23,10 @@ def read_gmsh(path: Path) -> MeshFile:
     for cells in mesh.cells:
         shape = cells.type.rstrip("0123456789")
         corners = np.ascontiguousarray(cells.data[:, : CORNERS[shape]], np.int32)
-        blocks.append(Block(shape, corners, count + np.arange(len(corners), dtype=np.int32)))
+        # Version 2 repeats an element for each physical group that it is in.
+        rows = corners.view(f"V{corners.itemsize * corners.shape[1]}")
+        kept = np.sort(np.unique(rows, return_index=True)[1]).astype(np.int32)
+        blocks.append(Block(shape, corners[kept], count + kept))
         count += len(corners)
     cell_data = {name: np.concatenate(parts) for name, parts in mesh.cell_data.items() if parts}
     node_data = {name: each for name, each in mesh.point_data.items() if name != "gmsh:dim_tags"}

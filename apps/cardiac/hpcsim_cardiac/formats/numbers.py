@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 import hpcsim
-from hpcsim_cardiac.host import on_host
 
 Values = NDArray[Any]
 
@@ -65,10 +64,14 @@ def _letter(text: Values, at: int) -> int:
     return text[at] if at < len(text) else _BLANK
 
 
+def _is_sign(letter: int) -> bool:
+    return (letter == _MINUS) | (letter == _PLUS)
+
+
 def _number(text: Values, start: int, first: int, powers: Values) -> tuple[float, int, int]:
     """The value of the word at `start`, and the place and the letter after it."""
     at, letter, digits, power, seen, fraction = start, first, 0, 0, False, False
-    if letter == _MINUS or letter == _PLUS:
+    if _is_sign(letter):
         at += 1
         letter = _letter(text, at)
     while _ZERO <= letter <= _ZERO + 9 or (letter == _POINT and not fraction):
@@ -84,7 +87,7 @@ def _number(text: Values, start: int, first: int, powers: Values) -> tuple[float
         at += 1
         letter = _letter(text, at)
         sign, exponent, seen = -1 if letter == _MINUS else 1, 0, False
-        if letter == _MINUS or letter == _PLUS:
+        if _is_sign(letter):
             at += 1
             letter = _letter(text, at)
         while _ZERO <= letter <= _ZERO + 9:
@@ -94,7 +97,7 @@ def _number(text: Values, start: int, first: int, powers: Values) -> tuple[float
         power += sign * exponent
     scale = powers[min(abs(power), len(powers) - 1)]
     value = digits / scale if power < 0 else digits * scale
-    if not seen or letter > _BLANK or value >= WORD:
+    if not seen or letter > _BLANK or value >= 1e300:
         while letter > _BLANK:
             at += 1
             letter = _letter(text, at)
@@ -109,10 +112,10 @@ def parse(text: bytes | memoryview) -> tuple[Values, Values]:
     letters = np.frombuffer(text, np.uint8)
     segments = -(-len(letters) // _SEGMENT)
     words, lines = np.zeros((2, segments + 1), np.int64)
-    on_host(_count, segments, letters, words[1:], lines[1:])
+    hpcsim.run_on_host(_count, segments, letters, words[1:], lines[1:])
     words, lines = words.cumsum(), lines.cumsum()
     values, ends = np.empty(words[-1]), np.empty(lines[-1] + 1, np.int64)
-    on_host(_parse, segments, letters, words, lines, _POWERS, values, ends)
+    hpcsim.run_on_host(_parse, segments, letters, words, lines, _POWERS, values, ends)
     ends[-1] = len(values)
     return values, ends
 

@@ -82,7 +82,8 @@ def read_vtk_legacy(path: Path) -> MeshFile:
         return _read(path, stream, with_offsets=int(start[1]) >= 5)
     except (IndexError, KeyError, TypeError, ValueError) as error:
         raise hpcsim.InputError(
-            f"{path}: at {stream.heading[:60]!r}, it is damaged, cut short or not supported ({error})"
+            f"{path}: it is damaged, cut short or not supported at {stream.heading[:60]!r} "
+            f"({error})"
         ) from None
 
 

@@ -41,7 +41,7 @@ class Anatomy(Protocol):
 
     @property
     def fibres(self) -> Values | None:
-        """(pieces, 3) float32 unit vectors. A piece whose fibre is zero is isotropic."""
+        """(pieces, 3) float32 unit vectors. Without one, every direction conducts as a fibre."""
 
     @property
     def sheets(self) -> Values | None:

@@ -13,11 +13,13 @@ from hpcsim_cardiac.formats.numbers import integers
 from hpcsim_cardiac.formats.opencarp import read_directions
 from hpcsim_cardiac.geometry.anatomy import Values
 from hpcsim_cardiac.geometry.simplices import dot, minus, scaled, vector
-from hpcsim_cardiac.host import on_host
 
 # Names are compared in lower case, without punctuation. The first pattern that fits decides.
 _NAMES = {
-    "fibres": (r"fib(re|er)?s?(dir(ection)?s?|orientations?|long)?|f0|lon", r"(?!.*(sheet|normal)).*fib.*"),
+    "fibres": (
+        r"fib(re|er)?s?(dir(ection)?s?|orientations?|long)?|f0|lon",
+        r"(?!.*(sheet|normal|trans|cross)).*fib.*",
+    ),
     "sheets": (r"(fib(re|er)s?)?sheets?(dir(ection)?s?|orientations?)?|s0",),
     "tags": (
         r"(elem(ent)?|cell)?tags?", r"gmshphysical", r"(model)?regions?(ids?)?",
@@ -26,41 +28,41 @@ _NAMES = {
 }  # fmt: skip
 
 
+def _search(arrays: Mapping[str, Values], what: str, pattern: str, exact: bool) -> list[str]:
+    widths = (1,) if what == "tags" else (3, 6, 9)
+    return [
+        name
+        for name, values in arrays.items()
+        if math.prod(values.shape[1:]) in widths
+        and re.fullmatch(pattern, name if exact else re.sub(r"[\W_]", "", name.lower()))
+    ]
+
+
 def _find(file: MeshFile, what: str, name: str | None) -> tuple[Values, bool] | None:
     """The array of fibres, sheets or tags, and whether it is by node."""
-    widths = (1,) if what == "tags" else (3, 6, 9)
-    sources = [(file.cell_data, False), (file.node_data, True)]
-    for pattern in [None] if name else _NAMES[what]:
-        for arrays, by_node in sources:
-            fitting = [key for key, each in arrays.items() if math.prod(each.shape[1:]) in widths]
-            found = [
-                key
-                for key in fitting
-                if (
-                    re.fullmatch(pattern, re.sub(r"[\W_]", "", key.lower()))
-                    if pattern
-                    else key == name
-                )
-            ]
+    sources = (
+        (file.cell_data, file.elements, "elements"),
+        (file.node_data, len(file.points), "nodes"),
+    )
+    for pattern in [re.escape(name)] if name else _NAMES[what]:
+        for arrays, count, things in sources:
+            if not (found := _search(arrays, what, pattern, exact=bool(name))):
+                continue
             if len(found) > 1:
                 raise hpcsim.InputError(
-                    f"{file.path}: the {what} may be any of {', '.join(found)}: name one as `{what}`"
+                    f"{file.path}: the {what} may be any of {', '.join(found)}: name the array"
                 )
-            if found:
-                values = arrays[found[0]]
-                count, things = (
-                    (len(file.points), "nodes") if by_node else (file.elements, "elements")
+            if len(values := arrays[found[0]]) != count:
+                raise hpcsim.InputError(
+                    f"{file.path}: {found[0]} holds {len(values):,} {what}, "
+                    f"but the mesh has {count:,} {things}"
                 )
-                if len(values) != count:
-                    raise hpcsim.InputError(
-                        f"{file.path}: {found[0]} holds {len(values):,} {what}, "
-                        f"but the mesh has {count:,} {things}"
-                    )
-                return values, by_node
+            return values, things == "nodes"
     if name:
         raise hpcsim.InputError(
-            f"{file.path}: no array of {widths[0]} components is called {name!r}, for the {what}. "
-            f"Its arrays are: {', '.join([*file.cell_data, *file.node_data]) or 'none'}"
+            f"{file.path}: no array of {'numbers' if what == 'tags' else 'vectors'} is called "
+            f"{name!r}, for the {what}. Its arrays are: "
+            + (", ".join([*file.cell_data, *file.node_data]) or "none")
         )
     return None
 
@@ -121,7 +123,7 @@ def piece_directions(
         table, out, first = np.require(found[0], None, "CA"), np.empty((len(parents), 3), "f4"), 0
         for rows in cells.values() if found[1] else [parents[:, None]]:
             span = slice(first, first := first + len(rows))
-            on_host(_mean_axes, len(rows), rows, table, column, along[span], out[span])
+            hpcsim.run_on_host(_mean_axes, len(rows), rows, table, column, along[span], out[span])
         if not np.isfinite(out.sum()):
             element = parents[~np.isfinite(out).all(1)][0] + file.first
             raise hpcsim.InputError(

@@ -12,7 +12,6 @@ import hpcsim
 from hpcsim_cardiac.geometry.anatomy import Values
 from hpcsim_cardiac.geometry.simplices import incidence
 from hpcsim_cardiac.geometry.stiffness import conductances
-from hpcsim_cardiac.host import on_host
 
 if TYPE_CHECKING:
     from hpcsim_cardiac.geometry.mesh import Mesh
@@ -52,7 +51,7 @@ def mesh_diffusion(mesh: "Mesh", diffusivities: Values) -> MeshDiffusion:
     links = _links(mesh, diffusivities)
     links, masses, eased = _ease(mesh, diffusivities, links, masses)
     rates = np.empty(links.nnz, np.float32)
-    on_host(_divide, len(masses), links.indptr, links.data, masses, rates)
+    hpcsim.run_on_host(_divide, len(masses), links.indptr, links.data, masses, rates)
     matrix = scipy.sparse.csr_array((rates, links.indices, links.indptr), links.shape)
     matrix.eliminate_zeros()
     return MeshDiffusion(matrix, masses, _largest_rate(matrix), eased)
@@ -138,7 +137,9 @@ def _multiply_sizes(
 def _row_sums(links: Any, x: Values) -> tuple[Values, Values]:
     """The operator's diagonal, and the product of its entries' absolute values with `x`."""
     diagonal, y = np.empty((2, len(x)))
-    on_host(_multiply_sizes, len(x), links.indptr, links.indices, links.data, x, diagonal, y)
+    hpcsim.run_on_host(
+        _multiply_sizes, len(x), links.indptr, links.indices, links.data, x, diagonal, y
+    )
     return diagonal, y
 
 

@@ -10,7 +10,6 @@ import numpy as np
 import hpcsim
 from hpcsim_cardiac.geometry.anatomy import Values
 from hpcsim_cardiac.geometry.simplices import gradients_of, hat_gradients, vector
-from hpcsim_cardiac.host import on_host
 
 if TYPE_CHECKING:
     from hpcsim_cardiac.geometry.mesh import Mesh
@@ -86,7 +85,7 @@ def _distances(i: int, points: Values, point: tuple[float, ...], out: Values) ->
 
 def neighbours(mesh: "Mesh", point: Values) -> dict[int, float] | None:
     distances = np.empty(len(mesh.points_mm))
-    on_host(_distances, len(distances), mesh.points_mm, tuple(point.tolist()), distances)
+    hpcsim.run_on_host(_distances, len(distances), mesh.points_mm, tuple(point.tolist()), distances)
     distances[~mesh.used] = np.inf
     nearest = int(distances.argmin())
     if distances[nearest] < 1e-6 * mesh.spacing_mm:
@@ -136,5 +135,5 @@ def gradient(mesh: "Mesh", values: Values) -> Values:
     for corners, cells in mesh.cells.items():
         around, weight = mesh.around[corners], mesh.depth(corners) / corners
         arrays = around.indptr, around.indices, mesh.points_mm, cells, values
-        on_host(_differentiating(corners), len(values), *arrays, weight, sums)
+        hpcsim.run_on_host(_differentiating(corners), len(values), *arrays, weight, sums)
     return sums / np.where(mesh.used, mesh.node_volumes(), np.nan)[:, None]

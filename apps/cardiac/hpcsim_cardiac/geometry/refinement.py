@@ -8,7 +8,6 @@ import hpcsim
 from hpcsim_cardiac.geometry.anatomy import Values
 from hpcsim_cardiac.geometry.simplices import EDGES, dot, vector
 from hpcsim_cardiac.geometry.stiffness import search
-from hpcsim_cardiac.host import on_host
 
 # An element's corners are numbered first, and then the middles of its EDGES.
 _TIPS = {
@@ -67,7 +66,9 @@ def split(points: Values, cells: Values, edges: Values) -> Values:
     count, corners = cells.shape
     starts = np.r_[0, np.bincount(edges[:, 0], minlength=len(points)).cumsum()]
     children = np.empty((count, 2 ** (corners - 1), corners), np.int32)
-    on_host(_splitting(corners), count, points, cells, starts, edges[:, 1].copy(), children)
+    hpcsim.run_on_host(
+        _splitting(corners), count, points, cells, starts, edges[:, 1].copy(), children
+    )
     return children.reshape(-1, corners)
 
 

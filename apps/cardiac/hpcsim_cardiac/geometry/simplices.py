@@ -10,7 +10,6 @@ import scipy.sparse
 
 import hpcsim
 from hpcsim_cardiac.geometry.anatomy import Values
-from hpcsim_cardiac.host import on_host
 
 Vector = tuple[Any, ...]
 
@@ -97,7 +96,9 @@ def measure(points: Values, cells: Values) -> tuple[Values, Values, Values]:
     The quality is the least height over the longest edge, scaled to be 1 for a regular element.
     """
     sizes, (qualities, longest) = np.empty(len(cells)), np.empty((2, len(cells)), np.float32)
-    on_host(_measuring(cells.shape[1]), len(cells), points, cells, sizes, qualities, longest)
+    hpcsim.run_on_host(
+        _measuring(cells.shape[1]), len(cells), points, cells, sizes, qualities, longest
+    )
     return sizes, qualities, longest
 
 
@@ -120,7 +121,7 @@ def _sum_around(node: int, starts: Values, elements: Values, values: Values, sum
 def sum_around(around: Any, values: Values) -> Values:
     """For each node, the sum of `values` over its elements in the `incidence` matrix `around`."""
     sums = np.empty(around.shape[0])
-    on_host(_sum_around, len(sums), around.indptr, around.indices, values, sums)
+    hpcsim.run_on_host(_sum_around, len(sums), around.indptr, around.indices, values, sums)
     return sums
 
 
@@ -159,7 +160,7 @@ def _scrambled(number: int) -> int:
 def boundary(points: Values, cells: Values, around: Any) -> Values:
     """The faces that only one tetrahedron has, anticlockwise from outside."""
     surface = np.empty(len(points), bool)
-    on_host(_find_open, len(points), around.indptr, around.indices, cells, surface)
+    hpcsim.run_on_host(_find_open, len(points), around.indptr, around.indices, cells, surface)
     near = cells[surface[cells].sum(1, dtype=np.int8) >= 3]
     a, b, c = (points[near[:, k]] - points[near[:, 0]] for k in (1, 2, 3))
     mirrored = np.einsum("ij,ij->i", a, np.cross(b, c)) < 0

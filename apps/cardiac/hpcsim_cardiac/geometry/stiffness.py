@@ -18,7 +18,6 @@ from hpcsim_cardiac.geometry.simplices import (
     scaled,
     vector,
 )
-from hpcsim_cardiac.host import on_host
 
 _SCRATCH = 2**24
 """Rows are listed in batches that need about this many entries before repeats are dropped."""
@@ -74,10 +73,10 @@ def neighbour_pattern(cells: Values, around: Any) -> tuple[Values, Values]:
     for first, stop in zip(cuts.tolist(), cuts[1:].tolist()):
         starts, own = around.indptr[first : stop + 1], counts[first:stop]
         arrays = starts, around.indices, around.data, cells, scratch, own
-        on_host(_listing(others + 1), len(own), *arrays)
+        hpcsim.run_on_host(_listing(others + 1), len(own), *arrays)
         ends = np.r_[0, own.cumsum()]
         parts.append(np.empty(ends[-1], np.int32))
-        on_host(_pack, len(own), starts, others, scratch, ends, parts[-1])
+        hpcsim.run_on_host(_pack, len(own), starts, others, scratch, ends, parts[-1])
     ends = np.r_[0, counts.cumsum()]
     return ends.astype(np.int32 if ends[-1] < 2**31 else np.int64), np.concatenate(parts)
 
@@ -86,7 +85,7 @@ def flux(gradients: tuple[Vector, ...], rates: Vector, fibre: Vector, sheet: Vec
     """The diffusion tensor times the first of an element's hat gradients."""
     along, in_sheet, normal = rates
     own = gradients[0]
-    if len(gradients) == 2:
+    if len(gradients) == 2 or dot(fibre, fibre) == 0:
         return scaled(along, own)
     if len(gradients) == 3:
         # A surface is its own sheet, and its fibres are laid into it.
@@ -146,7 +145,7 @@ def conductances(
     """
     rows, columns = neighbour_pattern(cells, around)
     links, none = np.zeros(len(columns)), np.empty((0, 3), np.float32)
-    on_host(
+    hpcsim.run_on_host(
         _assembling(cells.shape[1]), len(points), around.indptr, around.indices, around.data,
         points, cells, diffusivities, none if fibres is None else fibres,
         none if sheets is None else sheets, float(depth), rows, columns, links,
