@@ -70,7 +70,8 @@ def _replaces(launch: Launch, field: Field) -> bool:
     """Whether it is a stencil that never reads the field, and stores all of it on every path."""
     if not launch.stencil:
         return False
-    slot = 1  # After the address for faults.
+    grid: Any = launch.over
+    slot = 1 + len(grid.words())  # After the address for faults, and any bricks.
     for value, kind in zip(launch.values, launch.signature().arguments):
         if value is field:
             break

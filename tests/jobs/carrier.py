@@ -144,18 +144,25 @@ def ring_setup(settings, context):
     return hpcsim.Simulation({"u": u}, clock, advance, results, [step], series=[frames])
 
 
+@hpcsim.stencil
+def follow(new, old):
+    new[0, 0] = old[0, 0] + 1
+
+
 @hpcsim.point_kernel
-def grow(at, u):
-    u[at] += 1
+def keep(at, new, old):
+    new[at] = old[at]
 
 
 def masked_setup(settings, context):
     u = hpcsim.MaskedGrid(np.arange(60).reshape(6, 10) % 7 > 0, axes="yx").field(lambda ids: ids)
-    clock = hpcsim.Counter()
+    clock, unlisted, spare = hpcsim.Counter(), u.copy(), u.copy()
 
     @hpcsim.record
     def step():
-        grow(u)
+        follow(spare, unlisted)
+        keep(unlisted, spare)
+        keep(u, spare)
         clock.advance()
 
     advance, frames = stopping(clock, context, settings, step), [hpcsim.Series("u", {"u": u}, 3)]
