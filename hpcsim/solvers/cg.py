@@ -17,6 +17,9 @@ from hpcsim.steps.values import Sum
 # Another round is tried only after one that took the true residual below this share of what it was.
 _LEAST_GAIN = 0.7
 
+# What a round aims for once a bolder one has diverged.
+_CAUTIOUS_REDUCTION = 0.25
+
 _SINGULAR = (
     "the operator is not symmetric and positive definite, or it is singular and b is not in its "
     "range (with zero flux through all walls, b must sum to 0)"
@@ -86,18 +89,25 @@ class ConjugateGradients:
         if scale == 0:
             x.fill(0)
             return Convergence(0, 0.0)
-        iterations, target = 0, tolerance * scale
+        iterations, target, sound, least = 0, tolerance * scale, False, 0.0
         # The recurrence's residual drifts from the true one, so each round starts from the latter.
         while residual > target:
-            aim = target / 2 if iterations else target
+            aim = max(target / 2 if iterations else target, least * residual)
             status, taken = self._round(residual, aim / residual, max_iterations - iterations)
             iterations += taken
             passes.correct(x, self._p, self._e, residual, self._scalars.state)
             before, (residual, _) = residual, self._measure(x, b)
             if not residual <= before:
                 x.fill(self._p)
-                residual = before
-            hopeful = status in (recurrence.CONVERGED, recurrence.FLAT)
+                residual, _ = self._measure(x, b)
+            if sound and status in (recurrence.DIVERGED, recurrence.FLAT):
+                # Part of what is left is rounding, which is outside a singular operator's range.
+                if not least:
+                    least = _CAUTIOUS_REDUCTION
+                    continue
+                status = recurrence.CONVERGED
+            sound = status == recurrence.CONVERGED
+            hopeful = sound or status == recurrence.FLAT
             if residual > target and not (hopeful and residual < _LEAST_GAIN * before):
                 raise self._failure(status, iterations, residual / scale, tolerance)
         return Convergence(iterations, residual / scale)

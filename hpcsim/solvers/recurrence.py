@@ -80,7 +80,9 @@ class Recurrence:
         self.alpha, self.beta = (_Item(self.state, place, context) for place in (_ALPHA, _BETA))
 
     def start(self, reduction: float, limit: int) -> None:
-        """To take a residual of norm 1 down to `reduction`, in at most `limit` iterations."""
+        """To take a residual of norm 1 towards `reduction`, in at most `limit` iterations."""
+        # Below this the recurrence has left the true residual, and a singular system diverges.
+        reduction = max(reduction, 30 * self._epsilon)
         state = np.zeros(self.state.size)
         state[[_TARGET, _LIMIT, _EPSILON]] = reduction**2, limit, self._epsilon
         self.state[...] = self._context.xp.asarray(state)

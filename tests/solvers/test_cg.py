@@ -111,6 +111,8 @@ def test_a_singular_system_is_solved_if_it_is_consistent(context, dtype, toleran
     b = (matrix @ np.cos(np.arange(901) ** 0.5)).astype(dtype)
     _, x = solve(matrix, b, tolerance, preconditioner)
     assert np.linalg.norm(b - matrix @ x) < 1.1 * tolerance * np.linalg.norm(b)
+    with pytest.raises(hpcsim.SolveError, match=r"residual of \S+e-\d\d .* allows no less"):
+        solve(matrix, b, tolerance * 1e-6, preconditioner)
     b[:900] += 0.01
     with pytest.raises(hpcsim.SolveError, match="b is not in its range"):
         solve(matrix, b, tolerance, preconditioner)
@@ -127,6 +129,13 @@ def test_iterations_past_the_end_change_no_bit_and_each_sends_one_message(contex
     second = solve(laplacian(20), noise(400, np.float32), 1e-5, "jacobi")
     assert first[0] == second[0] and np.array_equal(first[1], second[1])
     assert repeats == [150] and (not counted or 150 <= len(messages) <= 155)
+
+
+def test_a_double_solution_passes_the_rounding_of_a_single_matrix(context):
+    A = hpcsim.SparseMatrix(laplacian(20), dtype=np.float32)
+    x = A.field(dtype=np.float64)
+    hpcsim.ConjugateGradients(A, x, preconditioner="jacobi").solve(x, A.field(1), 1e-12)
+    assert np.allclose(laplacian(20) @ whole(x), 1, rtol=0, atol=1e-10)
 
 
 def test_a_failure_names_its_cause_and_leaves_x_no_worse(context):
