@@ -76,6 +76,7 @@ def peer_seconds(matrix, vector):
 
     # As cupyx.cusparse.spmv does, but with the descriptors and the buffer made only once.
     a, x = csr_matrix(scipy.sparse.csr_matrix(matrix)), cupy.asarray(vector)
+    assert a.indices.dtype == a.indptr.dtype == np.int32, "wider indices would slow the peer"
     y = cupy.zeros_like(x)
     of_a, of_x, of_y = (
         wrapped.SpMatDescriptor.create(a),

@@ -16,6 +16,7 @@ PAGES = {
     "grids": 2,
     "communication": 2,
     "arrays": 2,
+    "sparse": 2,
     "solvers": 2,
     "cryoem-imaging": 2,
 }

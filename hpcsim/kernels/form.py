@@ -134,8 +134,8 @@ class Program:
     by_bands: bool = False
     through_bricks: bool = False
     """It looks its neighbours up, so they are not consecutive where its points are."""
-    over_entries: bool = False
-    """It loops over the entries of a sparse matrix."""
+    row_operations: int | None = None
+    """For sparse rows: of one entry's term and of the row's body, without the format's loops."""
     body: Block = field(default_factory=list)
     slots: list[Literal["address", "int", "real"]] = field(default_factory=list)
     totals: list[Total] = field(default_factory=list)

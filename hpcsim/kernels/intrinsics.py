@@ -88,3 +88,8 @@ def first_lane(x: int) -> int:
 def apart(function: Any, *arguments: Any) -> Any:
     """The real that a function without effects gives, rounded alike wherever it is called."""
     _outside("apart")
+
+
+def row_body(function: Any, *arguments: Any) -> None:
+    """Call a row's body, whose size the schedule needs to know."""
+    _outside("row_body")

@@ -171,7 +171,7 @@ def _gpu_schedule(program: Program, frame: Frame, box: Box) -> Schedule:
     planes, rows, length = box.shape
     if program.by_bands and length > BAND and rows >= 4:
         return Schedule(block=(32, 4), flat=False, wide=wide, by_bands=True)
-    if program.over_entries and len(program.body) <= _LIGHT_KERNEL:
+    if program.row_operations is not None and program.row_operations <= _LIGHT_KERNEL:
         return Schedule(wide=wide, resident=_RESIDENT_ROW_BLOCKS)
     # A small box needs every thread that it can get.
     large = box.points >= 2**21

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from hpcsim.errors import KernelError
+from hpcsim.kernels.intrinsics import row_body
 from hpcsim.kernels.reading.source import function_from_source
 from hpcsim.kernels.schedule import Schedule
 from hpcsim.parallel.field import Field
@@ -115,15 +116,16 @@ class SparseKernel:
                 own += "_"
             tables = [own + name for name in _TABLES[:count]]
             found = f"{own}total({own}way, {own}row, {_tuple(tables)}, {_tuple(self._given)})"
-            line = f"{own}body({', '.join([f'{own}row', found, *self.parameters])})"
+            line = f"{own}call({own}body, {own}row, {found}, {', '.join(self.parameters)})"
             if scratch := total in (loops.chunk_total, loops.group_total):
                 line = f"{tables[-1]}[{own}row] = {found}"
             names = ", ".join([f"{own}row", *self.parameters, *tables])
             entry = loops.partial if total is loops.group_total else self.entry
             way = loops.Way(entry, self._monoid, walk)
+            seen = {"total": total, "way": way, "body": self.body, "call": row_body}
             function: Any = function_from_source(
                 f"def rows({names}):\n    {line}\n",
-                {f"{own}total": total, f"{own}way": way, f"{own}body": self.body},
+                {own + name: value for name, value in seen.items()},
             )
             function.__name__, function.stands_for = self.body.__name__, self.body
             kernel = self._kernels[total, walk] = Kernel(function, False, self.approximate)

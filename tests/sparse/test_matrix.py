@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse
 
 import hpcsim
+from hpcsim.jobs.carried import changed_by
 from hpcsim.sparse.formats import _starts
 
 SIDE = 24
@@ -95,3 +96,14 @@ EYE = scipy.sparse.eye_array(3)
 def test_bad_input_is_refused_on_every_rank(context, matrix, options, cause, ranks):
     with pytest.raises(hpcsim.InputError, match=cause):
         hpcsim.SparseMatrix(None if context.rank else matrix, **options)
+
+
+def test_long_rows_leave_nothing_of_a_ranks_own_for_a_checkpoint(context):
+    star = np.eye(400)
+    star[0] = 1
+    a = hpcsim.SparseMatrix(scipy.sparse.csr_array(star))
+    x, y = a.field(), a.field()
+    step = hpcsim.record(lambda: a.multiply(y, x))
+    step.prepare()
+    assert a.format == "hyb"
+    assert list(changed_by([step], hpcsim.Counter()).values()) == [y]

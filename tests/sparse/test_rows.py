@@ -166,6 +166,18 @@ def test_the_frameworks_own_indices_are_not_checked(context):
     assert "fault =" not in diffuse.source(a, a.field(), a.field(), 0.1, hpcsim.Max(), device="gpu")
 
 
+def test_only_a_light_body_has_its_registers_capped(context):
+    @hpcsim.sparse_rows(path)
+    def heavy(row, total, out, distance):
+        if total > 0:
+            out[row] = sum([total * n / (total + n) for n in range(2, 90)])
+
+    a = shared(band(), context)
+    x, y = a.field(), a.field()
+    assert "bounds__(128)" in heavy.source(a, y, x, device="gpu")
+    assert "bounds__(128, 10)" in diffuse.source(a, y, x, 0.1, hpcsim.Max(), device="gpu")
+
+
 @pytest.mark.mpi
 def test_only_reads_by_the_matrix_run_beside_the_exchange(context):
     @hpcsim.sparse_rows(path)

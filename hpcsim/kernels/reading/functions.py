@@ -131,6 +131,7 @@ class Functions:
             intrinsics.owned: functools.partial(self.vouch, False),
             intrinsics.listed: functools.partial(self.vouch, True),
             intrinsics.first_lane: lambda x: build.pure("first_lane", "int", x),
+            intrinsics.row_body: self.row_body,
             intrinsics.apart: self.apart,
             intrinsics.atomic_add: functools.partial(self.atomic, "add"),
             intrinsics.atomic_min: functools.partial(self.atomic, "min"),
@@ -258,7 +259,6 @@ class Functions:
 
     def vouch(self, ghost: bool, place: Node) -> Node:
         self.launch.vouched[place] = ghost
-        self.build.program.over_entries = True
         return place
 
     def apart(self, function: Any, *arguments: Any) -> Node:
@@ -269,7 +269,18 @@ class Functions:
             self.launch.place = definition_place(function)
             raise Refusal(f"{function.__name__} must return one number, and change nothing")
         self.build.block += block
+        self.build.program.row_operations = sum(1 for _ in walk(block))
         return self.build.cast(value, "real")
+
+    def row_body(self, function: Any, *arguments: Any) -> None:
+        start = len(self.build.block)
+        if self.inline(function, *arguments) is not None:
+            self.launch.place = definition_place(function)
+            raise Refusal(f"{function.__name__} must return nothing: write to a field")
+        program = self.build.program
+        program.row_operations = sum(
+            (1 for _ in walk(self.build.block[start:])), program.row_operations or 0
+        )
 
     def atomic(self, op: str, array: Any, where: Any, value: Any) -> Any:
         if not isinstance(array, ArrayParameter):
