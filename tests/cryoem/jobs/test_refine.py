@@ -207,6 +207,43 @@ def test_relion_refine_goes_on_from_our_poses_and_map(refined, relion, tmp_path)
     assert correlation(read_map(tmp_path / "next_it001_class001.mrc").values, outcome.maps) > 0.9
 
 
+def test_relion_subtracts_our_map_from_the_particles(study, relion, monkeypatch):
+    monkeypatch.chdir(study.folder)
+    micrographs = [f"m{row % 3}.mrc" for row in range(240)]
+    study.write(noise=0.5, rlnMicrographName=micrographs, rlnCoordinateX=1.0, rlnCoordinateY=1.0)
+    study.run("refine")
+    kept = np.zeros((24, 24, 24), np.float32)
+    kept[12, 12, 1] = 1
+    write_map(study.folder / "kept.mrc", kept, 5)
+    flags = "--i refine/run_optimiser.star --mask kept.mrc --o less"
+    relion("relion_particle_subtract", *flags.split())
+    (stack,) = study.folder.glob("less/**/*.mrcs")
+    assert read_stack(study.folder / "a0.mrcs").std() > 1.5
+    assert read_stack(stack).std() == pytest.approx(0.5, rel=0.2)
+
+
+def test_the_fsc_of_the_halves_foretells_their_correlation_with_the_truth(study):
+    """Halves that had learnt each other's noise would promise more than they keep."""
+    case = {"job": "cryoem.simulate", "count": 500, "box_px": 32, "snr": 0.25, "shift_px": 1}
+    hpcsim.run(case | {"project": str(study.folder)}, output=study.folder / "set", quiet=True)
+    keys = {"particle_diameter_A": 290, "initial_low_pass_A": 60, "low_resol_join_halves_A": 100}
+    outcome = study.run(
+        "refine", particles="set/particles.star", reference="set/true_map.mrc", **keys
+    )
+    truth = np.fft.fftn(read_map(study.folder / "set/true_map.mrc").values)
+    first, second = map(np.fft.fftn, half_maps(outcome))
+    radius = np.sqrt(sum(k**2 for k in np.meshgrid(*[np.fft.fftfreq(32, 1 / 32)] * 3)))
+    outer = (radius > 11) & (radius < 15)
+
+    def fsc(a, b):
+        return (
+            np.vdot(a[outer], b[outer]).real / np.linalg.norm(a[outer]) / np.linalg.norm(b[outer])
+        )
+
+    assert 0.1 < fsc(first, second) < 0.9
+    assert fsc(first, second) == pytest.approx(fsc(first, truth) * fsc(second, truth), abs=0.05)
+
+
 def test_relion_ctf_refine_finds_the_defocus_from_our_files(study, relion, monkeypatch):
     monkeypatch.chdir(study.folder)
     optics = grid(40, 3) | {"rlnMicrographOriginalPixelSize": 3.0}

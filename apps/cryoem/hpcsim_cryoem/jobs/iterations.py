@@ -54,7 +54,9 @@ def start_run(problem: Problem, context: hpcsim.Context, **batches: int) -> Run:
 
 
 def files_of_iteration(run: Run, output: hpcsim.Output, number: int) -> RunFiles:
-    return RunFiles(run, output, f"{run.settings.prefix}_it{number:03}")
+    return RunFiles(
+        run, output, f"{run.settings.prefix}_it{number:03}", number == run.settings.iterations
+    )
 
 
 def classifying(method: Method, title: str, period: int = 1) -> hpcsim.Simulation:

@@ -1,5 +1,6 @@
 """The job `refine`."""
 
+import math
 from typing import Any
 
 import hpcsim
@@ -46,7 +47,8 @@ def setup(settings: Refine, context: hpcsim.Context) -> hpcsim.Simulation:
         context.once(files.write_iteration, method.sampling, method.finished)
 
     def results(output: hpcsim.Output) -> dict[str, Any]:
-        degrees, pixels = run.model.accuracy[:, 0].mean(0)
+        # The first iteration's reference has no grey scale to judge it by.
+        degrees, pixels = run.model.accuracy[:, 0].mean(0) * (1 if run.model.done > 1 else math.nan)
         context.once(_write, method, output, degrees)
         accuracy = {"accuracy_deg": degrees, "accuracy_A": pixels * run.pixel_A}
         return {**results_of(run), "converged": method.finished, **accuracy, "fsc": run.model.fsc}

@@ -1,6 +1,5 @@
 """A model, in the files that RELION writes for one."""
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +9,17 @@ import hpcsim
 from hpcsim_cryoem.alignment.sampling import Sampling
 from hpcsim_cryoem.formats.mrc import write_map, write_stack
 from hpcsim_cryoem.formats.star import write_star
-from hpcsim_cryoem.imaging.circle import EDGE_PX
 from hpcsim_cryoem.imaging.poses import angles_of
-from hpcsim_cryoem.maps.spectra import last_shell_above
+from hpcsim_cryoem.maps.spectra import last_shell_above, shell_power
+from hpcsim_cryoem.refinement.control import grid_of, optimiser_of
 from hpcsim_cryoem.refinement.run import Run
 
 
 class RunFiles:
-    """Those whose names start with `root`. Only rank 0 may use it."""
+    """Those whose names start with `root`. `last` is for a run's end. Only rank 0 may use it."""
 
-    def __init__(self, run: Run, output: hpcsim.Output, root: str) -> None:
+    def __init__(self, run: Run, output: hpcsim.Output, root: str, last: bool = True) -> None:
+        self._last = last
         self._run, self._model, self._output, self._root = run, run.model, output, root
 
     def path(self, ending: str) -> Path:
@@ -74,6 +74,9 @@ class RunFiles:
         spectrum = {"rlnSpectralIndex": shells, "rlnResolution": shells / run.box / run.pixel_A}
         angstroms = np.append(999, 1 / spectrum["rlnResolution"][1:])
         groups = run.particles.scale_group_names
+        power = shell_power(run.context.xp.asarray(maps), run.dimensions)
+        priors = run.settings.tau2_fudge * power / (2 * run.box**4)
+        noise = [{**spectrum, "rlnSigma2Noise": each / run.box**4} for each in model.noise[half]]
         blocks: dict[str, Any] = {
             "model_general": self._general(half, max(reached)),
             "model_classes": {
@@ -89,8 +92,10 @@ class RunFiles:
                     "rlnAngstromResolution": angstroms,
                     "rlnSsnrMap": ratios,
                     "rlnGoldStandardFsc": model.fsc,
+                    "rlnReferenceTau2": variances,
+                    "rlnReferenceSigma2": variances / np.maximum(ratios, 1e-6),
                 }
-                for k, ratios in zip(classes, model.ratios[half])
+                for k, ratios, variances in zip(classes, model.ratios[half], priors)
             },
             "model_groups": {
                 "rlnGroupNumber": np.arange(1, len(groups) + 1),
@@ -98,11 +103,12 @@ class RunFiles:
                 "rlnGroupNrParticles": np.bincount(run.particles.scale_group, None, len(groups)),
                 "rlnGroupScaleCorrection": model.scales[half],
             },
-            **{
-                f"model_optics_group_{number}": {**spectrum, "rlnSigma2Noise": noise / run.box**4}
-                for number, noise in enumerate(model.noise[half], 1)
-            },
+            **{f"model_optics_group_{number}": each for number, each in enumerate(noise, 1)},
         }
+        if self._last:  # RELION 3.1 wants the noise by micrograph, which makes a long file.
+            firsts = np.unique(run.particles.scale_group, return_index=True)[1]
+            optics = enumerate(run.particles.group[firsts], 1)
+            blocks |= {f"model_group_{number}": noise[group] for number, group in optics}
         write_star(self.path(f"{label}model.star"), blocks)
 
     def _general(self, half: int, shell: int) -> dict[str, Any]:
@@ -135,38 +141,15 @@ class RunFiles:
 
     def write_control(self, sampling: Sampling, models: list[str], converged: bool) -> None:
         """sampling.star, and the optimiser.star by which RELION's jobs find the other files."""
-        run, model, settings = self._run, self._model, self._run.settings
-        grid = {
-            "rlnIs3DSampling": int(run.dimensions == 3),
-            "rlnIs3DTranslationalSampling": 0,
-            "rlnPsiStep": sampling.step_deg,
-            "rlnOffsetRange": sampling.offset_range_px * run.pixel_A,
-            "rlnOffsetStep": sampling.offset_step_px * run.pixel_A,
-        }
-        if run.dimensions == 3:
-            order = max(0, round(math.log2(60 / sampling.step_deg)))
-            grid |= {"rlnHealpixOrder": order, "rlnSymmetryGroup": run.problem.symmetry}  # type: ignore[dict-item]
-        write_star(self.path("sampling.star"), {"sampling_general": grid})
-        degrees, pixels = np.einsum("hk,hki->i", model.shares, model.accuracy) / len(model.shares)
+        write_star(self.path("sampling.star"), {"sampling_general": grid_of(self._run, sampling)})
+        folder = self.name("data.star").removesuffix(f"{self._root}_data.star")
         control = {
-            "rlnOutputRootName": self.name("data.star").removesuffix(f"{self._root}_data.star")
-            + settings.prefix,
+            "rlnOutputRootName": folder + self._run.settings.prefix,
             **dict(zip(("rlnModelStarFile", "rlnModelStarFile2"), map(self.name, models))),
             "rlnExperimentalDataStarFile": self.name("data.star"),
             "rlnOrientSamplingStarFile": self.name("sampling.star"),
-            "rlnCurrentIteration": model.done,
-            "rlnNumberOfIterations": settings.iterations,
-            "rlnDoSplitRandomHalves": int(len(model.maps) == 2),
-            "rlnAdaptiveOversampleOrder": sampling.oversampling,
-            "rlnParticleDiameter": float(settings.particle_diameter_A),
-            "rlnWidthMaskEdge": EDGE_PX,
-            "rlnDoAutoRefine": int(len(model.maps) == 2),
-            "rlnOverallAccuracyRotations": degrees,
-            "rlnOverallAccuracyTranslationsAngst": pixels * run.pixel_A,
-            "rlnChangesOptimalOrientations": model.course("turned_deg")[-1],
-            "rlnChangesOptimalOffsets": model.course("moved_px")[-1] * run.pixel_A,
-            "rlnChangesOptimalClasses": model.course("reassigned")[-1],
+            "rlnDoSplitRandomHalves": int(len(models) == 2),
             "rlnHasConverged": int(converged),
-            "rlnDoCorrectCtf": int(settings.ctf),
+            **optimiser_of(self._run, sampling),
         }
         write_star(self.path("optimiser.star"), {"optimiser_general": control})

@@ -54,7 +54,7 @@ def show_classes(run: Run, report: Report) -> None:
     """The largest first, and without the empty ones."""
     model, resolutions = run.model, _resolutions(run)
     order = [k for k in np.argsort(-model.shares[0], kind="stable") if model.shares[0, k]]
-    titles = [f"{k + 1}: {model.shares[0, k]:.1%}, {resolutions[k]:.3g} Å" for k in order]
+    titles = [f"{k + 1}: {model.shares[0, k]:.1%}, {resolutions[k]:.3g}\xa0Å" for k in order]
     if run.dimensions == 2:
         report.gallery("Class averages", model.maps[0, order], titles)
         return

@@ -188,8 +188,8 @@ class Run:
         if sampling.sigma_deg != 0:
             kind = "global" if sampling.sigma_deg is None else "local"
             parts += [
-                f"{kind} search at {noted['step_deg']:.2g}°",
-                f"poses moved {noted['turned_deg']:.2g}° and {noted['moved_px']:.2g} px",
+                f"{kind} search at {noted['step_deg']:.3g}°",
+                f"poses moved {noted['turned_deg']:.2f}° and {noted['moved_px']:.2f} px",
             ]
         if self.settings.classes > 1:
             parts.append(f"{noted['reassigned']:.1%} changed class")
