@@ -4,13 +4,13 @@ import dataclasses
 
 import numpy as np
 import pytest
+from hpcsim_cardiac.geometry.voxel_diffusion import diffusion_at
+from hpcsim_cardiac.geometry.voxels import Voxels
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import hpcsim
-from hpcsim_cardiac.geometry.voxel_diffusion import diffusion_at
-from hpcsim_cardiac.geometry.voxels import Voxels
 
 RATES = np.array([0.095, 0.03, 0.0126])
 
@@ -82,15 +82,15 @@ def test_a_slope_that_drives_no_flux_through_a_wall_stays_as_it_is():
     assert abs(voxels.diffusion(RATES).apply(values)[away_from_the_sides]).max() < 1e-4
 
 
-@pytest.mark.parametrize(("degrees", "allowed"), [(0, 0.06), (20, 0.06), (30, 0.06), (45, 0.06)])
-def test_a_short_wave_across_oblique_fibres_decays_at_the_rate_across(degrees, allowed):
-    """Central differences are 24% too fast at 45 degrees, for this wave of 8 voxels."""
+@pytest.mark.parametrize("degrees", [0, 20, 30, 45])
+def test_a_short_wave_across_oblique_fibres_decays_at_the_rate_across(degrees):
+    """Central differences are 22% too fast at 45 degrees, for this wave of 8 voxels."""
     frame = Rotation.from_euler("z", degrees, degrees=True).as_matrix()
     voxels = voxels_of(np.ones((1, 7, 7), bool), 1.0, frame)
     k = 2 * np.pi / 8
     values = np.cos(k * (voxels.points_mm - [3, 3, 0]) @ frame[:, 1])
     rate = -voxels.diffusion(RATES[[0, 2, 2]]).apply(values)[24]
-    assert rate == pytest.approx(RATES[2] * k**2, rel=allowed)
+    assert rate == pytest.approx(RATES[2] * k**2, rel=0.06)
 
 
 def test_a_poor_conductor_one_voxel_thick_has_its_full_resistance():
@@ -112,16 +112,11 @@ def test_the_stencil_is_the_operator(context, spread):
     def apply(new, old, links, scale):
         new[0, 0, 0] = diffusion_at(old, links, scale)
 
-    def dense(array):
-        whole = np.zeros(voxels.mask.shape + array.shape[1:], array.dtype)
-        whole[voxels.mask] = array
-        return whole
-
-    grid = hpcsim.Grid(voxels.mask.shape, periodic=True)
-    links = grid.field(dense(diffusion.links), diffusion.links.dtype, components=9)
+    grid = hpcsim.MaskedGrid(voxels.mask)
+    links = grid.field(diffusion.links, diffusion.links.dtype, components=9)
     new = grid.field()
-    apply(new, grid.field(dense(values)), links, diffusion.scale)
-    assert new.gather()[voxels.mask] == pytest.approx(diffusion.apply(values), abs=1e-5)
+    apply(new, grid.field(values), links, diffusion.scale)
+    assert new.gather() == pytest.approx(diffusion.apply(values), abs=1e-5)
 
 
 @pytest.mark.parametrize("high", [[1.37, 1.1, 1.62], [0.5, 0.45, 0.5], [9, 9, 0.37]])

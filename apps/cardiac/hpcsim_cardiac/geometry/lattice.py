@@ -7,10 +7,9 @@ import numpy as np
 import psutil
 
 import hpcsim
+from hpcsim_cardiac.formats.label_images import MOST_VOXELS
 from hpcsim_cardiac.geometry.anatomy import Values
 
-MOST_VOXELS = 10**9
-"""In the box round the tissue."""
 _BYTES_A_VOXEL, _BYTES_A_NODE = 6, 200
 
 

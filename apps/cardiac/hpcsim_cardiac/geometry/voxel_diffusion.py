@@ -6,14 +6,19 @@ symmetric, conservative and negative semi-definite whatever the mask and the ten
 """
 
 import itertools
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import hpcsim
 from hpcsim_cardiac.geometry.anatomy import Values
 from hpcsim_cardiac.geometry.lattice import Numbering, chunks
+from hpcsim_cardiac.geometry.simplices import vector
+from hpcsim_cardiac.geometry.stiffness import flux
+
+if TYPE_CHECKING:
+    from hpcsim_cardiac.geometry.voxels import Voxels
 
 LINKS = (
     (0, 0, 1), (0, 1, 0), (1, 0, 0),
@@ -60,18 +65,18 @@ class VoxelDiffusion:
         return self.scale * rates
 
 
-def voxel_diffusion(
-    numbering: Numbering, spacing_mm: float, tensors: Callable[[slice], Values], least: float
-) -> VoxelDiffusion:
-    """`tensors` gives D for a range of voxels as (k, 3, 3) mm²/ms, along x, y and z.
-
-    `least` is the lowest diffusivity of any voxel that conducts, in any direction.
-    """
-    nodes = len(numbering)
+def voxel_diffusion(voxels: "Voxels", diffusivities: Values) -> VoxelDiffusion:
+    numbering, spacing_mm, nodes = voxels.numbering, voxels.spacing_mm, len(voxels.tags)
+    rates = np.ascontiguousarray(np.broadcast_to(diffusivities, (nodes, 3)), np.float32)
+    rates = rates / np.float32(spacing_mm**2)
+    least = rates.min(where=rates.any(axis=1, keepdims=True), initial=np.inf)
+    fibres, sheets = (
+        np.zeros_like(rates) if each is None else np.ascontiguousarray(each, np.float32)
+        for each in (voxels.fibres, voxels.sheets)
+    )
     # Node -1, which stands for all that is outside the mask, gets the last column of each array.
     D = np.zeros((3, 3, nodes + 1), np.float32)
-    for part in chunks(nodes):
-        D[:, :, part] = tensors(part).transpose(1, 2, 0)[::-1, ::-1] / spacing_mm**2
+    hpcsim.run_on_host(_tensors, nodes, rates, fibres, sheets, D)
     links = np.zeros((len(LINKS), nodes + 1), np.float32)
     for part in chunks(nodes):
         for (start, end), weight in _energy(D, numbering, part).items():
@@ -81,10 +86,22 @@ def voxel_diffusion(
     del D
     links, scale = links[:, :nodes], 1.0
     unit = float(max(links.max(), -links.min())) / np.iinfo(np.int16).max
-    if 0 < _FEWEST_UNITS * unit <= least / spacing_mm**2:
+    if 0 < _FEWEST_UNITS * unit <= least:
         links, scale = np.rint(links / unit).astype(np.int16), unit
     masses = np.full(nodes, spacing_mm**3)
     return VoxelDiffusion(links.T, scale, masses, scale * _gershgorin(links, numbering), numbering)
+
+
+@hpcsim.range_kernel
+def _tensors(node: int, rates: Values, fibres: Values, sheets: Values, D: Values) -> None:
+    """Along z, y and x. They are a tetrahedron's, so that a case means the same on a mesh."""
+    for a, axis in enumerate(((0.0, 0.0, 1.0), (0.0, 1.0, 0.0), (1.0, 0.0, 0.0))):
+        D[a, 2, node], D[a, 1, node], D[a, 0, node] = flux(
+            (axis, axis, axis, axis),
+            vector(rates, node),
+            vector(fibres, node),
+            vector(sheets, node),
+        )
 
 
 def _energy(D: Values, numbering: Numbering, part: slice) -> dict[Any, Values]:
@@ -149,14 +166,3 @@ def _offset(axis: int, side: int) -> tuple[int, ...]:
 
 def _ratio(above: Values, below: Values) -> Values:
     return np.divide(above, below, out=np.zeros_like(above), where=below > 0)
-
-
-def diffusion_tensors(rates: Values, fibres: Values | None, sheets: Values | None) -> Values:
-    along, sheet, normal = rates.astype(np.float32).T[:, :, None, None]
-    if fibres is None:
-        return along * np.eye(3)
-    across = (sheet + normal) / 2 if sheets is None else normal
-    D = across * np.eye(3) + (along - across) * fibres[:, :, None] * fibres[:, None]
-    if sheets is not None:
-        D += (sheet - normal) * sheets[:, :, None] * sheets[:, None]
-    return np.where(fibres.any(axis=1)[:, None, None], D, along * np.eye(3))

@@ -11,11 +11,7 @@ import numpy as np
 import hpcsim
 from hpcsim_cardiac.geometry.anatomy import Values
 from hpcsim_cardiac.geometry.lattice import Numbering, box_shape, check_memory, chunks
-from hpcsim_cardiac.geometry.voxel_diffusion import (
-    VoxelDiffusion,
-    diffusion_tensors,
-    voxel_diffusion,
-)
+from hpcsim_cardiac.geometry.voxel_diffusion import VoxelDiffusion, voxel_diffusion
 
 _STEPS = np.eye(3, dtype=int)[::-1]
 """The (z, y, x) offsets of one voxel along x, y and z."""
@@ -149,15 +145,14 @@ class Voxels:
                 triangles += [corners[:, [0, 1, 2]], corners[:, [0, 2, 3]]]
         return np.concatenate(triangles)
 
+    def open_faces(self, nodes: Values) -> tuple[Values, Values]:
+        """The node and the centre of each face of these voxels that has no voxel behind it."""
+        steps = np.r_[_STEPS, -_STEPS]
+        side, which = np.nonzero([self.numbering.beside(step, nodes) < 0 for step in steps])
+        return nodes[which], self.points_mm[nodes[which]] + steps[side, ::-1] * self.spacing_mm / 2
+
     def diffusion(self, diffusivities: Values) -> VoxelDiffusion:
-        rates = np.broadcast_to(diffusivities, (len(self.tags), 3))
-
-        def tensors(part: slice) -> Values:
-            fibres, sheets = (None if v is None else v[part] for v in (self.fibres, self.sheets))
-            return diffusion_tensors(rates[part], fibres, sheets)
-
-        least = float(rates.min(where=rates.any(axis=1, keepdims=True), initial=np.inf))
-        return voxel_diffusion(self.numbering, self.spacing_mm, tensors, least)
+        return voxel_diffusion(self, diffusivities)
 
 
 def _samples(count: int) -> Values:
