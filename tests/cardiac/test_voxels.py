@@ -84,7 +84,7 @@ def test_a_slope_that_drives_no_flux_through_a_wall_stays_as_it_is():
 
 @pytest.mark.parametrize("degrees", [0, 20, 30, 45])
 def test_a_short_wave_across_oblique_fibres_decays_at_the_rate_across(degrees):
-    """Central differences are 22% too fast at 45 degrees, for this wave of 8 voxels."""
+    """Central differences are 21% too fast at 45 degrees, for this wave of 8 voxels."""
     frame = Rotation.from_euler("z", degrees, degrees=True).as_matrix()
     voxels = voxels_of(np.ones((1, 7, 7), bool), 1.0, frame)
     k = 2 * np.pi / 8

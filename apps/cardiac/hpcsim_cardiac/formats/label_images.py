@@ -161,7 +161,7 @@ def _vti(path: Path) -> LabelImage:
     first, last = _numbers(pieces[0].attrib["Extent"], 3, 2).astype(int).T
     on_cells = data.tag == "CellData"
     shape = _shape(np.maximum(last - first + (not on_cells), 1).tolist())
-    order = ">" if root.get("byte_order") == "BigEndian" else "<"
+    order: Any = ">" if root.get("byte_order") == "BigEndian" else "<"
     sizes = np.dtype(root.get("header_type", "UInt32").lower()).newbyteorder(order)
     decoder = _Decoder(order, sizes, compressor, memoryview(appended), b"raw" in attributes)
     turn = _numbers(image.get("Direction", "1 0 0 0 1 0 0 0 1"), 3, 3).T

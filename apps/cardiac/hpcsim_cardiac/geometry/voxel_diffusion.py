@@ -124,7 +124,9 @@ def _energy(D: Values, numbering: Numbering, part: slice) -> dict[Any, Values]:
             pivot = block[axis, axis] * (block[axis, axis] > 1e-6 * np.trace(block))
             tensor[:, :, walled] = block - block[axis, :, None] * _ratio(block[axis], pivot)
         ends = [_offset(axis, side) for axis, side in enumerate(sides)]
-        terms = [(((0, 0, 0), ends[a]), tensor[a, a] * reaches[a] ** 2) for a in range(3)]
+        terms: list[Any] = [
+            (((0, 0, 0), ends[a]), tensor[a, a] * reaches[a] ** 2) for a in range(3)
+        ]
         for a, b in _PAIRS:
             # 2 u v = u² + v² - (u - v)²
             cross = tensor[a, b] * (sides[a] * sides[b] * reaches[a]) * reaches[b]
