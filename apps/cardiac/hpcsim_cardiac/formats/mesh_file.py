@@ -58,4 +58,4 @@ def node_rows(values: Values, starts: Values, width: int, path: Path) -> Values:
         rows = windows[starts[0] : starts[-1] + 1 : strides[0]]
     else:
         rows = windows[starts]
-    return np.require(integers(rows, path, "node numbers"), requirements="CW")
+    return np.require(integers(rows, path, "node numbers"), requirements=["C", "W"])

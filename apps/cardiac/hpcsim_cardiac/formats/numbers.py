@@ -153,6 +153,8 @@ class Lines:
         text = read_bytes(path).removeprefix(codecs.BOM_UTF8)
         if b"\0" in text[:1000]:
             raise hpcsim.InputError(f"{path}: this is not plain text: save it as ASCII or UTF-8")
+        if b"\n" not in text:
+            text = text.replace(b"\r", b"\n")
         if b"#" in text:
             text = re.sub(rb"#[^\n]*", b"", text)
         values, ends = parse(text)
@@ -171,7 +173,7 @@ class Lines:
     def widths(self) -> Values:
         return np.diff(self.starts)
 
-    def error(self, line: int, problem: str) -> hpcsim.InputError:
+    def error(self, line: int | np.integer[Any], problem: str) -> hpcsim.InputError:
         number = int(np.searchsorted(parse(self.text)[1], self.starts[line], "right"))
         breaks = np.r_[-1, np.flatnonzero(np.frombuffer(self.text, np.uint8) == _NEWLINE)]
         shown = self.text[breaks[number] + 1 :][:60].splitlines()[0].decode(errors="replace")

@@ -119,7 +119,7 @@ def _read(path: Path, stream: _Stream, with_offsets: bool) -> MeshFile:
             before = stream.at
             if stream.line()[0].upper() != "LOOKUP_TABLE":
                 stream.at = before
-            arrays[unquote(words[1])] = stream.array(rows, int((*words, 1)[3]), words[2])
+            arrays[unquote(words[1])] = stream.array(rows, int((*words, "1")[3]), words[2])
         elif key in _COMPONENTS:
             arrays[unquote(words[1])] = stream.array(rows, _COMPONENTS[key], words[2])
         elif key == "TEXTURE_COORDINATES":

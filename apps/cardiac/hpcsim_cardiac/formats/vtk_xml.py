@@ -6,6 +6,7 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 from xml.etree import ElementTree
 
 import numpy as np
@@ -46,7 +47,7 @@ def _read(path: Path) -> MeshFile:
         )
     if (compressor := root.get("compressor", "")) not in ("", *_COMPRESSORS):
         raise hpcsim.InputError(f"{path}: {compressor} is not supported: save it with ZLib")
-    order = ">" if root.get("byte_order") == "BigEndian" else "<"
+    order: Literal["<", ">"] = ">" if root.get("byte_order") == "BigEndian" else "<"
     header = np.dtype(root.get("header_type", "UInt32").lower()).newbyteorder(order)
     raw = root.find("AppendedData[@encoding='raw']") is not None
     decoder = _Decoder(order, header, compressor, appended, raw)
@@ -75,7 +76,7 @@ def _read(path: Path) -> MeshFile:
 
 @dataclass(frozen=True)
 class _Decoder:
-    order: str
+    order: Literal["<", ">"]
     header: np.dtype
     compressor: str
     appended: memoryview

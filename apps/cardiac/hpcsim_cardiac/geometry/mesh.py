@@ -101,10 +101,10 @@ class Mesh:
     def longest_edges_mm(self) -> Values:
         return self._measures[2]
 
-    def slivers(self) -> Values:
+    def slivers(self, share: float = _SLIVER) -> Values:
         """(pieces,) whether each is far thinner than is typical of its kind."""
         parts = [(self.qualities if k > 2 else self.volumes_mm3)[s] for k, s in self.spans.items()]
-        return np.concatenate([each < _SLIVER * np.median(_sample(each)) for each in parts])
+        return np.concatenate([each < share * np.median(_sample(each)) for each in parts])
 
     @cached_property
     def spacing_mm(self) -> float:

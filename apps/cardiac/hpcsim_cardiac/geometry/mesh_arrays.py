@@ -120,7 +120,11 @@ def piece_directions(
         return table, len(table) != file.elements
 
     def axes(found: tuple[Values, bool], column: int, along: Values) -> Values:
-        table, out, first = np.require(found[0], None, "CA"), np.empty((len(parents), 3), "f4"), 0
+        table, out, first = (
+            np.require(found[0], None, ["C", "A"]),
+            np.empty((len(parents), 3), "f4"),
+            0,
+        )
         for rows in cells.values() if found[1] else [parents[:, None]]:
             span = slice(first, first := first + len(rows))
             hpcsim.run_on_host(_mean_axes, len(rows), rows, table, column, along[span], out[span])

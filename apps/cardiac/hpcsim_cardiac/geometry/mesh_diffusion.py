@@ -17,8 +17,12 @@ if TYPE_CHECKING:
     from hpcsim_cardiac.geometry.mesh import Mesh
 
 _ROUNDS = 12
+_THIN = 0.55
+"""The share of the median quality below which an element may be eased."""
 _FEW, _SHARE = 50, 0.02
 """At most this many nodes are eased, or this share of them if that is more."""
+_GAIN = 1.1
+"""Slivers are left as they are unless easing them lengthens the step by this factor."""
 _TOLERATED = 1.05
 """How far a sliver's node may be above the rate that the rest of the mesh has anyway."""
 
@@ -49,10 +53,18 @@ def mesh_diffusion(mesh: "Mesh", diffusivities: Values) -> MeshDiffusion:
         own = mesh.lumped(mesh.volumes_mm3 * conducting)
         masses = np.where(own > 0, own, masses)
     links = _links(mesh, diffusivities)
-    links, masses, eased = _ease(mesh, diffusivities, links, masses)
+    plain = _operator(links, masses, 0)
+    links, masses, nodes = _ease(mesh, diffusivities, links, masses)
+    if not nodes:
+        return plain
+    eased = _operator(links, masses, nodes)
+    return eased if plain.largest_rate_per_ms > _GAIN * eased.largest_rate_per_ms else plain
+
+
+def _operator(links: Any, masses: Values, eased: int) -> MeshDiffusion:
     rates = np.empty(links.nnz, np.float32)
     hpcsim.run_on_host(_divide, len(masses), links.indptr, links.data, masses, rates)
-    matrix = scipy.sparse.csr_array((rates, links.indices, links.indptr), links.shape)
+    matrix = scipy.sparse.csr_array((rates, links.indices.copy(), links.indptr.copy()), links.shape)
     matrix.eliminate_zeros()
     return MeshDiffusion(matrix, masses, _largest_rate(matrix), eased)
 
@@ -84,7 +96,7 @@ def _ease(
     Mass alone would do, but a thousandfold mass keeps a node from following its neighbours. So
     the sliver's conductivity is lowered first. Both keep the operator symmetric and conservative.
     """
-    slivers = mesh.slivers()
+    slivers = mesh.slivers(_THIN)
     if not slivers.any():
         return links, masses, 0
     per_mass = np.divide(1, masses, out=np.zeros_like(masses), where=masses > 0)

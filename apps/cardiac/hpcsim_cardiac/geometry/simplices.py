@@ -106,7 +106,7 @@ def incidence(cells: Values, nodes: int) -> Any:
     """A CSR matrix of nodes by elements, whose entries say which corner a node is."""
     count, corners = cells.shape
     which = np.tile(np.arange(corners, dtype=np.int8), count)
-    starts = np.arange(0, cells.size + 1, corners, np.int32 if cells.size < 2**31 - 1 else np.int64)
+    starts = np.arange(count + 1, dtype=np.int32 if cells.size < 2**31 else np.int64) * corners
     return scipy.sparse.csc_array((which, cells.ravel(), starts), (nodes, count)).tocsr()
 
 
