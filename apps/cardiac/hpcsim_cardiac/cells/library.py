@@ -48,6 +48,8 @@ def _ten_tusscher(peak_mV: float, values: Mapping[str, float]) -> BuiltIn:
     return BuiltIn(path, values, Known(peak_mV, 0.01, 0.1, 6))
 
 
+_OHARA_RUDY = Path(__file__).with_name("ohara_rudy_2011.mmt")
+
 # The initial states are those of the authors' models in the Physiome Model Repository.
 # fmt: off
 CELLS = {
@@ -66,5 +68,10 @@ CELLS = {
         "calcium.Ca_i": 0.00013, "calcium.Ca_SR": 3.715, "sodium.Na_i": 10.355,
         "potassium.K_i": 138.4,
     }),
+    "ohara_rudy_2011_endo": BuiltIn(_OHARA_RUDY),
+    "ohara_rudy_2011_mid": BuiltIn(_OHARA_RUDY, {"cell.layer": 1}),
+    "ohara_rudy_2011_epi": BuiltIn(_OHARA_RUDY, {"cell.layer": 2}),
+    "courtemanche_1998": BuiltIn(Path(__file__).with_name("courtemanche_1998.mmt")),
+    "mitchell_schaeffer": BuiltIn(Path(__file__).with_name("mitchell_schaeffer.mmt")),
 }
 # fmt: on
