@@ -183,7 +183,7 @@ def test_stimuli_that_abut_or_overlap_add_up(simulate, cable):
 
 @given(st.floats(0, 20), st.floats(0.01, 9), st.floats(1, 9), st.integers(1, 5))
 def test_a_train_delivers_its_charge_in_the_steps_that_it_announces(start, duration, gap, pulses):
-    train = Train([], 2.0, start, duration, max(duration, gap), pulses)
+    train = Train(0, 2.0, start, duration, max(duration, gap), pulses)
     currents, changes = zip(*(train.at(step) for step in range(80)))
     assert sum(currents) == pytest.approx(2.0 * duration * pulses, abs=1e-7)
     for step, change in enumerate(changes):

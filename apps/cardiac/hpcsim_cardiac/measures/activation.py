@@ -19,20 +19,19 @@ class Section:
     depth_mm: float | None
 
 
+@hpcsim.point_kernel
+def _survey(at: Any, times: Any, first: Any, activated: hpcsim.Sum, latest: hpcsim.Max) -> None:
+    times[at] = first[at] if first[at] >= 0 else math.nan
+    activated.add(first[at] >= 0)
+    latest.add(first[at])
+
+
 class ActivationMap:
     """Collective. Fills `scratch` with the times of `first`, and NaN where that is negative."""
 
     def __init__(self, first: hpcsim.Field, scratch: hpcsim.Field) -> None:
-        here = (0,) * len(first.shape)
-
-        @hpcsim.stencil
-        def survey(times: Any, first: Any, activated: hpcsim.Sum, latest: hpcsim.Max) -> None:
-            times[here] = first[here] if first[here] >= 0 else math.nan
-            activated.add(first[here] >= 0)
-            latest.add(first[here])
-
         activated, latest = hpcsim.Sum(first.context), hpcsim.Max(first.context)
-        survey(scratch, first, activated, latest)
+        _survey(scratch, first, activated, latest)
         self.times_ms = scratch
         self.activated = activated.value
         self.latest_ms = latest.value if self.activated else None

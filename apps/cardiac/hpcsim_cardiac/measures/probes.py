@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 import hpcsim
-from hpcsim_cardiac.cells.translate import Cell
 from hpcsim_cardiac.tissue.problem import Problem
 
 
@@ -23,14 +22,13 @@ class Probes:
     def __init__(
         self,
         problem: Problem,
-        cell: Cell,
         V: hpcsim.Field,
         states: hpcsim.Field,
         first_activation: hpcsim.Field,
         last_activation: hpcsim.Field,
         clock: hpcsim.Counter,
     ) -> None:
-        self._problem, self._cell = problem, cell
+        self._problem = problem
         nodes = list(dict.fromkeys(node for around in problem.probes.values() for node in around))
         self._rows = {node: row for row, node in enumerate(nodes)}
         timing = problem.samples, clock, problem.sample_steps
@@ -52,15 +50,18 @@ class Probes:
         V, crossings, final_V, first_crossing, final_crossing, states = gathered
         if V is None:
             return None
-        problem, cell = self._problem, self._cell
-        rearm_mV = (cell.rest_mV + threshold_mV) / 2
+        problem = self._problem
+        cells = [problem.cells[problem.probed_models[node]] for node in self._rows]
         beats = [
-            activations(potential, first, crossed, rearm_mV)
-            for potential, (first,), crossed in zip(
-                np.hstack([V, final_V]), first_crossing, np.hstack([crossings, final_crossing])
+            activations(potential, first, crossed, (cell.rest_mV + threshold_mV) / 2)
+            for cell, potential, (first,), crossed in zip(
+                cells,
+                np.hstack([V, final_V]),
+                first_crossing,
+                np.hstack([crossings, final_crossing]),
             )
         ]
-        finals = np.hstack([final_V, states[:, 0] + np.array(cell.origins)])
+        finals = np.hstack([final_V, states[:, 0]])
         times = (
             np.arange(problem.samples if self._rows else 0) * problem.sample_steps * problem.step_ms
         )
@@ -71,8 +72,12 @@ class Probes:
             readings.activations_ms[name] = shared_activations(
                 [beats[row] for row in rows], weights
             )
+            # Only the nodes of the nearest one's model have its states.
+            cell = cells[rows[int(np.argmax(weights))]]
+            alike = np.array([w * (cells[row] is cell) for row, w in zip(rows, weights)])
+            final = _blend(finals[rows], alike / alike.sum())[: 1 + len(cell.names)]
             readings.final_states[name] = dict(
-                zip(("V", *cell.names), _blend(finals[rows], weights))
+                zip(("V", *cell.names), np.add(final, (0, *cell.origins)))
             )
         return readings
 

@@ -1,12 +1,16 @@
 """A box of tissue as nodes: their number and spacing, and where points and boxes fall on them."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 import hpcsim
-from hpcsim_cardiac.tissue.settings import Geometry
+from hpcsim_cardiac.tissue.geometry_settings import Geometry
 
 _MOST_INTERVALS = 10**12
 
@@ -49,6 +53,7 @@ class Box:
     @staticmethod
     def of(geometry: Geometry) -> "Box":
         size, spacing = geometry.size_mm, geometry.spacing_mm
+        assert size and spacing
         if spacing > min(size) * (1 + 1e-9):
             raise hpcsim.InputError(
                 f"geometry.spacing_mm is {spacing:g}, more than the {min(size):g} mm of the "
@@ -90,6 +95,28 @@ class Box:
             )
             covers.append(Cover.of(start, stop))
         return covers[::-1]
+
+    def sphere(self, key: str, centre_mm: Sequence[float], radius_mm: float) -> tuple[Any, Any]:
+        """The nodes that it reaches, by their numbers in C order, and the share of each one's cell."""
+        self._check_dimensions(f"{key}.centre", centre_mm)
+        # Enough samples for a sphere that is smaller than a cell.
+        samples = int(np.clip(8 * max(self.spacing_mm) / radius_mm, 4, 64))
+        offsets, reached, squares = (np.arange(samples) + 0.5) / samples - 0.5, [], []
+        for x, side, h, count in zip(centre_mm, self.size_mm, self.spacing_mm, self.nodes):
+            low, high = np.clip(np.rint([(x - radius_mm) / h, (x + radius_mm) / h]), 0, count - 1)
+            reached.append(np.arange(int(low), int(high) + 1))
+            # A node on a face has half a cell, which its mirror image makes whole.
+            places = side - abs(side - abs((reached[-1][:, None] + offsets) * h))
+            squares.append(((places - x) ** 2).T)
+        shares = np.zeros([len(each) for each in reached[::-1]])
+        for others in itertools.product(*squares[1:]):
+            rest = radius_mm**2 - functools.reduce(np.add.outer, others[::-1], np.zeros(()))
+            shares += (rest[..., None, None] >= squares[0].T).sum(-1)
+        if not shares.any():
+            raise hpcsim.InputError(f"{key} covers no tissue: {self._extent()}")
+        places = [axis[at] for axis, at in zip(reached[::-1], np.nonzero(shares))]
+        ids = np.ravel_multi_index(places, self.nodes[::-1])
+        return ids, shares[shares > 0] / samples ** len(self.nodes)
 
     def neighbours(self, key: str, point_mm: Sequence[float]) -> dict[tuple[int, ...], float]:
         """The grid's points around a place, with their weights in linear interpolation."""

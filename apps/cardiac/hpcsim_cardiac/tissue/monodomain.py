@@ -1,51 +1,106 @@
 """One explicit step of the monodomain equation, dV/dt = ∇·(D ∇V) - I_ion + I_stim."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import hpcsim
-from hpcsim_cardiac.cells.translate import Cell, dither
-from hpcsim_cardiac.tissue.stimuli import stimulus_at
+from hpcsim_cardiac.cells.cell import Cell, dither
+from hpcsim_cardiac.geometry.voxel_diffusion import diffusion_at
 
 NEVER = -1.0
 """The activation time of a node that has not activated."""
 
+NO_TISSUE = -1
+"""The model of a node in a scar, or of one that no element uses."""
 
-def monodomain_kernel(cell: Cell, dimensions: int, dtype: Any) -> hpcsim.Kernel:
-    """Times are in ms, potentials in mV, and `coupling` is D / h² along each axis of the grid."""
-    here, step, epsilon = (0,) * dimensions, cell.step, np.finfo(dtype).eps
+
+class Numbers(NamedTuple):
+    step_ms: float
+    threshold_mV: float
+
+
+def node_update(
+    cells: Sequence[Cell], mixed: bool, varied: bool, dtype: Any
+) -> Callable[..., None]:
+    """For a kernel: the step at one node, once its diffusion is known.
+
+    `models` is read only if the tissue is `mixed`, and `constants` only if they are `varied`.
+    """
+    kinds = tuple((cell.step, len(cell.names), len(cell.defaults)) for cell in cells)
+    epsilon = np.finfo(dtype).eps
+
+    def update(
+        at: Any,
+        diffusion: float,
+        new: Any,
+        old: Any,
+        states: Any,
+        models: Any,
+        constants: Any,
+        current: Any,
+        stimulated: Any,
+        first_activation: Any,
+        last_activation: Any,
+        numbers: Numbers,
+        clock: int,
+    ) -> None:
+        (dt, threshold), share = numbers, dither(clock, epsilon)
+        V = V_next = old[at]
+        stimulus = current[at] if stimulated[0] else 0.0
+        for number, (step, size, count) in enumerate(kinds):
+            if not mixed or models[at] == number:
+                own = constants[at][:count] if varied else ()
+                reaction, after = step(V, states[at][:size], stimulus, dt, share, own)
+                for component, value in enumerate(after):
+                    states[at][component] = value
+                V_next = V + (V * share + dt * (diffusion + reaction))
+        new[at] = V_next
+        if V < threshold <= V_next:
+            last_activation[at] = time = (clock + (threshold - V) / (V_next - V)) * dt
+            if first_activation[at] == NEVER:
+                first_activation[at] = time
+
+    return update
+
+
+def grid_kernel(update: Callable[..., None], dimensions: int) -> hpcsim.Kernel:
+    """`coupling` is D / h² along each axis of the grid."""
+    here = (0,) * dimensions
     pairs = tuple(
         tuple(tuple(side * (each == axis) for each in range(dimensions)) for side in (-1, 1))
         for axis in range(dimensions)
     )
 
-    @hpcsim.stencil(approximate=True)
-    def monodomain(
-        new: Any,
-        old: Any,
-        states: Any,
-        first_activation: Any,
-        last_activation: Any,
-        coupling: tuple[float, ...],
-        dt: float,
-        threshold: float,
-        clock: int,
-        count: Any,
-        ends: Any,
-        shares: Any,
-        currents: Any,
-    ) -> None:
+    def flow(old: Any, coupling: tuple[float, ...]) -> float:
         V = old[here]
         # Differences first: they are exact between near values, so tissue at rest stays level.
-        diffusion = sum(c * ((old[a] - V) + (old[b] - V)) for c, (a, b) in zip(coupling, pairs))
-        stimulus = stimulus_at(hpcsim.index(), count, ends, shares, currents)
-        share = dither(clock, epsilon)
-        reaction, states[here] = step(V, states[here], stimulus, dt, share)
-        new[here] = V_next = V + (V * share + dt * (diffusion + reaction))
-        if V < threshold <= V_next:
-            last_activation[here] = time = (clock + (threshold - V) / (V_next - V)) * dt
-            if first_activation[here] == NEVER:
-                first_activation[here] = time
+        return sum(c * ((old[a] - V) + (old[b] - V)) for c, (a, b) in zip(coupling, pairs))
 
-    return monodomain
+    function = _kernel(
+        "coupling", "update(here, flow(old, coupling), ", update, here=here, flow=flow
+    )
+    return hpcsim.stencil(function, approximate=True)
+
+
+def voxel_kernel(update: Callable[..., None]) -> hpcsim.Kernel:
+    call = "update((0, 0, 0), flow(old, links, scale), "
+    return hpcsim.stencil(
+        _kernel("links, scale", call, update, flow=diffusion_at), approximate=True
+    )
+
+
+def mesh_kernel(update: Callable[..., None]) -> Any:
+    def flow(row: int, column: int, rate: float, old: Any) -> float:
+        return rate * (old[column] - old[row])
+
+    function = _kernel("row, total", "update(row, total, ", update)
+    return hpcsim.sparse_rows(flow, combine="sum", approximate=True)(function)
+
+
+def _kernel(own: str, call: str, update: Callable[..., None], **names: Any) -> Callable[..., None]:
+    """A kernel names each of its parameters. These are its `own`, and then those of `update`."""
+    shared = ", ".join(update.__code__.co_varnames[2 : update.__code__.co_argcount])
+    text = f"def monodomain({own}, {shared}):\n    {call}{shared})\n"
+    return hpcsim.function_from_source(text, {"update": update, **names})

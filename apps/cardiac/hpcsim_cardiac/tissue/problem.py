@@ -1,29 +1,65 @@
-"""A case as numbers on a grid, with every check that needs no memory."""
+"""A case as numbers at nodes, with every check that comes before the run."""
 
+import dataclasses
+import functools
 import math
-from collections.abc import Mapping
+import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
 
 import hpcsim
-from hpcsim_cardiac.cells.library import CELLS
+from hpcsim_cardiac.cells.cell import Cell
 from hpcsim_cardiac.tissue.box import Box, snapped
-from hpcsim_cardiac.tissue.settings import Stimulus, Tissue, TissueSettings
-from hpcsim_cardiac.tissue.stimuli import Train
+from hpcsim_cardiac.tissue.protocol import probe_in, site_in, site_in_box, trains_of
+from hpcsim_cardiac.tissue.regions import Kind
+from hpcsim_cardiac.tissue.settings import TissueSettings
+from hpcsim_cardiac.tissue.shape import shape_of, stamp
+from hpcsim_cardiac.tissue.stimuli import Site, Train
+from hpcsim_cardiac.tissue.substrate import (
+    Substrate,
+    build_substrate,
+    cell_of,
+    diffusivities_mm2_per_ms,
+)
 
-_USUAL_STEP_MS = 0.01
 _MOST_STEPS = 1e15
 
 
 @dataclass(frozen=True)
-class Problem:
-    box: Box
-    coupling_per_ms: tuple[float, ...]
+class Tissue:
+    """What all ranks know of the nodes. `box` and its coupling are for a plain grid."""
+
+    elements: Literal["grid", "voxels", "mesh"]
+    nodes: int
+    live_nodes: int
+    cells: tuple[Cell, ...]
+    largest_rate_per_ms: float
+    sites: tuple[Site, ...]
+    probes: Mapping[str, Mapping[Any, float]]
+    probed_models: Mapping[Any, int]
+    fingerprint: int
+    """Of the nodes' places and models."""
+    box: Box | None = None
+    coupling_per_ms: tuple[float, ...] = ()
     """D / h² along x, y and z."""
+
+    @property
+    def mixed(self) -> bool:
+        return len(self.cells) > 1 or self.live_nodes < self.nodes
+
+    @property
+    def constants(self) -> int:
+        return max(len(cell.defaults) for cell in self.cells)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem(Tissue):
     step_ms: float
     stable_step_ms: float
     steps: int
     trains: tuple[Train, ...]
-    probes: Mapping[str, Mapping[tuple[int, ...], float]]
     sample_steps: int
     frame_steps: int | None
 
@@ -32,101 +68,131 @@ class Problem:
         return self.steps // self.sample_steps + 1
 
 
-def pose(settings: TissueSettings) -> Problem:
-    box, tissue, time = Box.of(settings.geometry), settings.tissue, settings.time
-    diffusivities = _diffusivities_mm2_per_ms(tissue, len(box.nodes))
-    coupling = tuple(d / h / h for d, h in zip(diffusivities, box.spacing_mm))
-    stable, reason = _stable_step_ms(coupling, tissue.cell)
+def pose(settings: TissueSettings) -> tuple[Problem, Substrate | None]:
+    """On one rank. The latest case is kept, since the estimate and the set-up both ask."""
+    return _pose(stamp(settings))
+
+
+@functools.lru_cache(maxsize=1)
+def _pose(stamped: Any) -> tuple[Problem, Substrate | None]:
+    settings, substrate = stamped.settings, None
+    if is_plain_box(settings):
+        tissue = _in_box(settings)
+    else:
+        substrate = build_substrate(settings, shape_of(settings.geometry))
+        tissue = _in_substrate(settings, substrate)
+    return _timed(settings, tissue), substrate
+
+
+def is_plain_box(settings: TissueSettings) -> bool:
+    """Whether the tissue is the same all over a box, with its fibres along x."""
+    geometry, tissue = settings.geometry, settings.tissue
+    by_node = [each for table in (tissue.parameters, tissue.scales) for each in table.values()]
+    return bool(geometry.size_mm) and not (
+        geometry.elements
+        or geometry.fibre_direction
+        or geometry.fibre_rule
+        or settings.region
+        or any(isinstance(each, Path) for each in by_node)
+        or any(each.region or each.vertices for each in settings.stimulus.values())
+    )
+
+
+def _in_box(settings: TissueSettings) -> Tissue:
+    box, kind = Box.of(settings.geometry), Kind.of(settings.tissue)
+    if kind.conductivity_S_per_m is None:
+        raise hpcsim.InputError(
+            "tissue: give either conductivity_S_per_m, or both intracellular_S_per_m and "
+            "extracellular_S_per_m"
+        )
+    rates = diffusivities_mm2_per_ms(kind.conductivity_S_per_m, settings.tissue, len(box.nodes))
+    coupling = tuple(d / h / h for d, h in zip(rates, box.spacing_mm))
+    probes = {
+        name: box.neighbours(f"output.probes_mm.{name}", at)
+        for name, at in settings.output.probes_mm.items()
+    }
+    return Tissue(
+        elements="grid",
+        nodes=math.prod(box.nodes),
+        live_nodes=math.prod(box.nodes),
+        cells=(cell_of([kind])[0],),
+        # The stiffest pattern alternates from node to node.
+        largest_rate_per_ms=4 * sum(coupling),
+        sites=tuple(site_in_box(f"stimulus.{k}", v, box) for k, v in settings.stimulus.items()),
+        probes=probes,
+        probed_models={node: 0 for around in probes.values() for node in around},
+        fingerprint=zlib.crc32(repr(box).encode()),
+        box=box,
+        coupling_per_ms=coupling,
+    )
+
+
+def _in_substrate(settings: TissueSettings, substrate: Substrate) -> Tissue:
+    probes = {
+        name: probe_in(f"output.probes_mm.{name}", at, substrate)
+        for name, at in settings.output.probes_mm.items()
+    }
+    places = substrate.shape.anatomy.points_mm.astype("<f4")
+    return Tissue(
+        elements="mesh" if settings.geometry.is_mesh else "voxels",
+        nodes=len(substrate.live),
+        live_nodes=int(substrate.live.sum()),
+        cells=substrate.cells,
+        largest_rate_per_ms=substrate.diffusion.largest_rate_per_ms,
+        sites=tuple(
+            site_in(f"stimulus.{name}", each, substrate, settings)
+            for name, each in settings.stimulus.items()
+        ),
+        probes=probes,
+        probed_models={n: int(substrate.models[n]) for around in probes.values() for n in around},
+        fingerprint=zlib.crc32(substrate.models.astype("i1").data, zlib.crc32(places.tobytes())),
+    )
+
+
+def _timed(settings: TissueSettings, tissue: Tissue) -> Problem:
+    time, output = settings.time, settings.output
+    stable, reason = _stable_step_ms(tissue.largest_rate_per_ms, tissue.cells)
     if time.end_ms > _MOST_STEPS * min(stable, time.step_ms or stable):
         raise hpcsim.InputError(
             f"time.end_ms = {time.end_ms:g} takes too many steps: are the units right?"
         )
-    step = time.step_ms or _USUAL_STEP_MS / 2 ** max(
-        0, math.ceil(math.log2(_USUAL_STEP_MS / stable))
-    )
+    usual = min(cell.step_ms for cell in tissue.cells)
+    step = time.step_ms or usual / 2 ** max(0, math.ceil(math.log2(usual / stable)))
     if step > stable:
         raise hpcsim.InputError(
             f"time.step_ms = {step:g} is unstable {reason}: "
             f"the largest stable step is {stable:g} ms"
         )
     steps = max(1, math.ceil(snapped(time.end_ms / step)))
-    trains = (
-        _train(f"stimulus.{name}", each, tissue, box, step, steps)
-        for name, each in settings.stimulus.items()
-    )
-    probes, frame_ms = settings.output.probes_mm, settings.output.potential_every_ms
 
     def in_steps(ms: float) -> int:
         return max(1, round(min(ms / step, _MOST_STEPS)))
 
     return Problem(
-        box=box,
-        coupling_per_ms=coupling,
+        **{each.name: getattr(tissue, each.name) for each in dataclasses.fields(tissue)},
         step_ms=step,
         stable_step_ms=stable,
         steps=steps,
-        trains=tuple(trains),
-        probes={
-            name: box.neighbours(f"output.probes_mm.{name}", at) for name, at in probes.items()
-        },
-        sample_steps=in_steps(settings.output.trace_every_ms),
-        frame_steps=in_steps(frame_ms) if frame_ms else None,
+        trains=tuple(
+            train
+            for site, (name, each) in enumerate(settings.stimulus.items())
+            for train in trains_of(f"stimulus.{name}", each, site, settings.tissue, step, steps)
+        ),
+        sample_steps=in_steps(output.trace_every_ms),
+        frame_steps=in_steps(output.potential_every_ms) if output.potential_every_ms else None,
     )
 
 
-def _diffusivities_mm2_per_ms(tissue: Tissue, dimensions: int) -> list[float]:
-    """D = σ / (χ Cm). In the case's units, 1 S/m / (1 /mm × 1 µF/cm²) is 100 mm²/ms."""
-    if tissue.conductivity_S_per_m:
-        sigmas = list(tissue.conductivity_S_per_m.along_axes)
-    else:
-        assert tissue.intracellular_S_per_m and tissue.extracellular_S_per_m
-        pairs = zip(
-            tissue.intracellular_S_per_m.along_axes, tissue.extracellular_S_per_m.along_axes
-        )
-        sigmas = [i * e / (i + e) if i + e else 0.0 for i, e in pairs]
-    if len(sigmas) < dimensions:
-        raise hpcsim.InputError(
-            "tissue: a conductivity lacks its value for sheet, which only a cable can do without"
-        )
-    return [
-        100 * sigma / tissue.surface_to_volume_per_mm / tissue.capacitance_uF_per_cm2
-        for sigma in sigmas
-    ]
-
-
-def _stable_step_ms(coupling: tuple[float, ...], cell_name: str) -> tuple[float, str]:
-    """Forward Euler needs dt λ <= 2. The stiffest pattern alternates from node to node."""
-    cell = CELLS[cell_name]
-    limit = 2 / (4 * sum(coupling) + cell.conductance_per_ms)
-    if limit >= cell.longest_step_ms:
-        return cell.longest_step_ms, f"for the cell {cell_name}"
-    if limit < 1e-30:
+def _stable_step_ms(rate_per_ms: float, cells: Sequence[Cell]) -> tuple[float, str]:
+    """Forward Euler needs dt λ <= 2."""
+    limit = 2 / (rate_per_ms + max(cell.conductance_per_ms for cell in cells))
+    strictest = min(cells, key=lambda cell: cell.longest_step_ms)
+    if limit >= strictest.longest_step_ms:
+        return strictest.longest_step_ms, f"for the cell {strictest.title}"
+    if not limit >= 1e-30:
         raise hpcsim.InputError(
             "tissue: no step is stable at this conductivity and spacing: are the units right?"
         )
     # Rounded down, so that the figure in a message can be used as it stands.
     digits = 2 - math.floor(math.log10(limit))
     return math.floor(limit * 10**digits) / 10**digits, "at this spacing and conductivity"
-
-
-def _train(
-    key: str, stimulus: Stimulus, tissue: Tissue, box: Box, step_ms: float, steps: int
-) -> Train:
-    per_area = stimulus.current_uA_per_cm2
-    if per_area is None:
-        assert stimulus.current_uA_per_cm3 is not None
-        per_area = stimulus.current_uA_per_cm3 / (10 * tissue.surface_to_volume_per_mm)
-    if stimulus.period_ms and stimulus.period_ms < step_ms:
-        raise hpcsim.InputError(f"{key}.period_ms is shorter than a step")
-    start, duration, period = (
-        min(ms / step_ms, steps + 1)
-        for ms in (stimulus.start_ms, stimulus.duration_ms, stimulus.period_ms or math.inf)
-    )
-    return Train(
-        covers=box.covers(f"{key}.box_mm", stimulus.box_mm),
-        amplitude_A_per_F=per_area / tissue.capacitance_uF_per_cm2,
-        start=start,
-        duration=duration,
-        period=period,
-        pulses=stimulus.pulses or math.inf,
-    )

@@ -1,5 +1,6 @@
 """The keys of a `cardiac.tissue` case."""
 
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -7,30 +8,26 @@ from pydantic import (
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
-    field_validator,
     model_validator,
 )
 
 import hpcsim
-from hpcsim_cardiac.cells.library import CELLS
+from hpcsim_cardiac.cells.settings import CellName, Constants
+from hpcsim_cardiac.tissue.geometry_settings import Geometry, Position
 
-Position = Annotated[list[float], Field(min_length=1, max_length=3)]
+MOST_STATES = 100
 
 
-class Geometry(hpcsim.Settings):
-    size_mm: Annotated[list[PositiveFloat], Field(min_length=1, max_length=3)]
-    """The box along x, y and z. [20] is a cable, and [20, 7] a sheet."""
-    spacing_mm: PositiveFloat
-    """Between nodes, which include the faces. It shrinks along a side that it does not divide."""
+Corners = Annotated[list[Position], Field(min_length=2, max_length=2)]
 
 
 class Conductivity(hpcsim.Settings):
     fibre: NonNegativeFloat
-    """Along x."""
+    """Along the fibres: in a box, by default along x."""
     sheet: NonNegativeFloat | None = None
-    """Along y. A cable needs none."""
+    """Across them, within the sheets: in a box, along y. A cable needs none."""
     normal: NonNegativeFloat | None = None
-    """Along z. By default, as the sheet."""
+    """Across the sheets. By default, as within them."""
 
     @model_validator(mode="before")
     @classmethod
@@ -44,41 +41,96 @@ class Conductivity(hpcsim.Settings):
         return self.fibre, self.sheet, self.sheet if self.normal is None else self.normal
 
 
-class Tissue(hpcsim.Settings):
-    cell: str = "ten_tusscher_2006_epi"
-    """ten_tusscher_2006_epi, ten_tusscher_2006_mid or ten_tusscher_2006_endo."""
+class Properties(hpcsim.Settings):
+    """What the tissue has, and a region may change."""
+
+    cell: CellName | None = None
+    """A built-in model's name, or a .cellml or .mmt file."""
+    cell_voltage: str | None = None
+    """The model's variable that is the membrane potential, if it is not found."""
+    cell_stimulus: str | None = None
+    """The model's variable that is the stimulus current, if it is not found."""
+    parameters: Constants = Field(default_factory=dict)
+    """A constant of the model, and its value in the model's unit, or a file with one a node."""
+    scales: Constants = Field(default_factory=dict)
+    """A constant of the model, and a factor for it, or a file with one a node."""
     conductivity_S_per_m: Conductivity | None = None
     """Of the monodomain: a table, or one number for all directions."""
     intracellular_S_per_m: Conductivity | None = None
     """With the next, in place of conductivity_S_per_m, which is then half their harmonic mean."""
     extracellular_S_per_m: Conductivity | None = None
     """With the last."""
-    surface_to_volume_per_mm: PositiveFloat = 140
-    """Membrane area in a volume of tissue."""
-    capacitance_uF_per_cm2: PositiveFloat = 1
-    """Of the membrane."""
-
-    @field_validator("cell")
-    @classmethod
-    def _known_cell(cls, name: str) -> str:
-        if name not in CELLS:
-            raise ValueError(f"no cell is named {name}: choose from {', '.join(CELLS)}")
-        return name
 
     @model_validator(mode="after")
     def _one_conductivity(self) -> Self:
         pair = self.intracellular_S_per_m, self.extracellular_S_per_m
-        if any(pair) if self.conductivity_S_per_m else not all(pair):
+        if any(pair) and (self.conductivity_S_per_m or not all(pair)):
             raise ValueError(
                 "give either conductivity_S_per_m, or both intracellular_S_per_m and "
                 "extracellular_S_per_m"
             )
         return self
 
+    @property
+    def monodomain_S_per_m(self) -> tuple[float, ...] | None:
+        if self.intracellular_S_per_m and self.extracellular_S_per_m:
+            pairs = zip(
+                self.intracellular_S_per_m.along_axes, self.extracellular_S_per_m.along_axes
+            )
+            return tuple(i * e / (i + e) if i + e else 0.0 for i, e in pairs)
+        return self.conductivity_S_per_m.along_axes if self.conductivity_S_per_m else None
+
+
+class Tissue(Properties):
+    cell: CellName = "ten_tusscher_2006_epi"
+    """A built-in model's name, or a .cellml or .mmt file."""
+    surface_to_volume_per_mm: PositiveFloat = 140
+    """Membrane area in a volume of tissue."""
+    capacitance_uF_per_cm2: PositiveFloat = 1
+    """Of the membrane."""
+
+
+class Sphere(hpcsim.Settings):
+    centre: Position
+    radius: PositiveFloat
+
+
+class Region(Properties):
+    tags: list[int] | None = None
+    """Its elements or voxels have one of these tags. With other bounds, they must meet them all."""
+    box_mm: Corners | None = None
+    """Their centres lie between two opposite corners."""
+    sphere_mm: Sphere | None = None
+    """Their centres lie in a sphere."""
+    elements: Path | None = None
+    """A file lists them, counted from 0."""
+    fraction: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Each is taken with this chance, as for fibrosis."""
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    """Of that draw."""
+    conducting: bool | None = None
+    """False takes the region out of the tissue, as a scar or an ablation line."""
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if not (self.tags or self.box_mm or self.sphere_mm or self.elements or self.fraction):
+            raise ValueError("say where it is, by tags, box_mm, sphere_mm, elements or fraction")
+        return self
+
+    @property
+    def changes_anything(self) -> bool:
+        return self.conducting is not None or any(getattr(self, k) for k in Properties.model_fields)
+
 
 class Stimulus(hpcsim.Settings):
-    box_mm: Annotated[list[Position], Field(min_length=2, max_length=2)]
+    box_mm: Corners | None = None
     """Two opposite corners. A node on the box's edge gets its share of the current."""
+    sphere_mm: Sphere | None = None
+    """In place of the box."""
+    region: str | None = None
+    """In place of the box: a region's name."""
+    vertices: Path | None = None
+    """In place of the box: openCARP's .vtx file, or a list of nodes counted from 0."""
     start_ms: NonNegativeFloat = 0
     """Of the first pulse."""
     duration_ms: PositiveFloat
@@ -91,15 +143,40 @@ class Stimulus(hpcsim.Settings):
     """From one pulse's start to the next. Without it there is one pulse."""
     pulses: PositiveInt | None = None
     """How many, with period_ms. By default they go on to the end."""
+    then_after_ms: Annotated[list[PositiveFloat], Field(max_length=1000)] = Field(
+        default_factory=list
+    )
+    """Further pulses, each so long after the start of the one before: S2, S3 and so on."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if sum(map(bool, (self.box_mm, self.sphere_mm, self.region, self.vertices))) != 1:
+            raise ValueError("give one of box_mm, sphere_mm, region and vertices")
         if (self.current_uA_per_cm3 is None) == (self.current_uA_per_cm2 is None):
             raise ValueError("give either current_uA_per_cm3 or current_uA_per_cm2")
         if self.period_ms is None and (self.pulses or 1) > 1:
             raise ValueError("several pulses need a period_ms")
         if self.period_ms is not None and self.period_ms < self.duration_ms:
             raise ValueError("period_ms is shorter than duration_ms")
+        if self.then_after_ms and self.period_ms and not self.pulses:
+            raise ValueError("then_after_ms follows a train's last pulse, so it needs pulses")
+        if min(self.then_after_ms, default=self.duration_ms) < self.duration_ms:
+            raise ValueError("then_after_ms has an interval that is shorter than duration_ms")
+        return self
+
+
+class Initial(hpcsim.Settings):
+    state: Path | None = None
+    """A file of another run's output.states_at_ms, on the same nodes with the same cell models."""
+    paced_beats: Annotated[int, Field(ge=0, le=10_000)] = 0
+    """In place of that: start each cell as a single one is after so many beats."""
+    paced_cycle_ms: Annotated[float, Field(ge=10, le=1e5)] = 1000
+    """Of those beats."""
+
+    @model_validator(mode="after")
+    def _one_start(self) -> Self:
+        if self.state and self.paced_beats:
+            raise ValueError("give either state or paced_beats")
         return self
 
 
@@ -107,7 +184,7 @@ class Time(hpcsim.Settings):
     end_ms: PositiveFloat
     """The run ends with the first step that reaches it."""
     step_ms: PositiveFloat | None = None
-    """By default 0.01, halved until it is stable."""
+    """By default the cell model's own, halved until it is stable."""
 
 
 class Output(hpcsim.Settings):
@@ -119,13 +196,19 @@ class Output(hpcsim.Settings):
     """Between the frames of potential.vtkhdf, to the nearest step. By default there are none."""
     probes_mm: dict[str, Position] = Field(default_factory=dict)
     """A point at which to record the potential and the activations."""
+    states_at_ms: Annotated[list[NonNegativeFloat], Field(max_length=MOST_STATES)] = Field(
+        default_factory=list
+    )
+    """Times at which the whole tissue is stored, as state_TIMEms.h5, for initial.state."""
 
 
 class TissueSettings(hpcsim.Settings):
-    """Simulate the monodomain equation on a box of cardiac tissue."""
+    """Simulate the monodomain equation in cardiac tissue: a box, a mesh or a voxel heart."""
 
     geometry: Geometry
-    tissue: Tissue
+    tissue: Tissue = Field(default_factory=Tissue)
+    region: Annotated[dict[str, Region], Field(max_length=1000)] = Field(default_factory=dict)
     stimulus: dict[str, Stimulus] = Field(default_factory=dict)
+    initial: Initial = Field(default_factory=Initial)
     time: Time
     output: Output = Field(default_factory=Output)

@@ -1,7 +1,8 @@
-"""Stimuli: which are on in each step, and the current that they give a node."""
+"""Stimuli: which are on in each step, and the current that they give each node."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +13,22 @@ from hpcsim_cardiac.tissue.box import Cover
 
 
 @dataclass(frozen=True)
+class Nodes:
+    """Global ids in rising order, and the share of the current that each gets."""
+
+    ids: Any
+    shares: Any
+
+
+Site = Nodes | Sequence[Cover]
+"""Where a stimulus acts: on listed nodes, or on a grid's box with a cover along each axis."""
+
+
+@dataclass(frozen=True)
 class Train:
     """Times are in steps, and need not be whole: a step gets the share that a pulse covers."""
 
-    covers: Sequence[Cover]
+    site: int
     amplitude_A_per_F: float
     start: float
     duration: float
@@ -38,57 +51,62 @@ class Train:
 
 
 class Stimuli:
-    """Tables on the device of the stimuli that are on, so that the others cost a kernel nothing."""
+    """A field of the inward current in A/F, which a kernel reads only while `on[0]`."""
 
-    def __init__(self, trains: Sequence[Train], dimensions: int, context: hpcsim.Context) -> None:
-        self._trains, self._xp = trains, context.xp
-        self.count = self._xp.zeros(1, "int64")
-        self.ends = self._xp.zeros((len(trains), dimensions, 2), "int64")
-        """The first and the last node along each axis."""
-        self.shares = self._xp.zeros(self.ends.shape, context.dtype)
-        """Of those two nodes."""
-        self.currents = self._xp.zeros(len(trains), context.dtype)
-        self.tables = {
-            "stimulus_count": self.count,
-            "stimulus_ends": self.ends,
-            "stimulus_shares": self.shares,
-            "stimulus_currents": self.currents,
+    def __init__(self, trains: Sequence[Train], sites: Sequence[Site], layout: Any) -> None:
+        self._trains, self._xp = trains, layout.context.xp
+        self.current, self.on = layout.field(), self._xp.zeros(1, "int64")
+        self._amplitudes = np.zeros(len(sites))
+        self._sites = [_local(site, layout) for site in sites]
+        self.state = {
+            "stimulus": self.current,
+            "stimulus_on": self.on,
+            "stimulus_amplitudes": self._amplitudes,
         }
         # Whatever a device must prepare for these writes is then done before the solve.
-        self.count.fill(1)
-        self.count.fill(0)
-        for table in (self.ends, self.shares, self.currents):
-            self._set(table, np.zeros(table[:1].shape).tolist())
+        self._set(np.ones(len(sites)))
+        self._set(np.zeros(len(sites)))
 
     def switch(self, step: int) -> float:
-        """Set the tables for this step, and give the next step at which they may change."""
-        states = [train.at(step) for train in self._trains]
-        on = [(train, current) for train, (current, _) in zip(self._trains, states) if current]
-        self.count.fill(len(on))
-        self._set(self.currents, [current for _, current in on])
-        self._set(self.ends, [[(c.first, c.last) for c in t.covers] for t, _ in on])
-        self._set(self.shares, [[(c.first_share, c.last_share) for c in t.covers] for t, _ in on])
-        return min((change for _, change in states), default=math.inf)
+        """Collective. Set the current for this step. Gives the next step at which it may change."""
+        amplitudes, soonest = np.zeros(len(self._sites)), math.inf
+        for train in self._trains:
+            current, change = train.at(step)
+            amplitudes[train.site] += current
+            soonest = min(soonest, change)
+        if (amplitudes != self._amplitudes).any():
+            self._set(amplitudes)
+        return soonest
 
-    def _set(self, table: Any, rows: list[Any]) -> None:
-        if rows:
-            with np.errstate(over="ignore"):  # An infinite current is then reported as such.
-                table[: len(rows)] = self._xp.asarray(np.array(rows, table.dtype))
+    def _set(self, amplitudes: Any) -> None:
+        self.on.fill(int(amplitudes.any()))
+        with self.current.edit() as view, np.errstate(over="ignore", invalid="ignore"):
+            for number in np.flatnonzero(self._amplitudes):
+                view[self._sites[number][0]] = 0
+            for number in np.flatnonzero(amplitudes):
+                index, shares = self._sites[number]
+                # An infinite current is then reported as such.
+                view[index] += self._xp.asarray((amplitudes[number] * shares()).astype(view.dtype))
+        self._amplitudes[:] = amplitudes
 
 
-def stimulus_at(node: tuple[int, ...], count: Any, ends: Any, shares: Any, currents: Any) -> float:
-    """In a kernel: the inward current at a node, in A/F."""
-    total = 0.0
-    for number in range(count[0]):
-        current = currents[number]
-        for axis, i in enumerate(node):
-            first, last = ends[number, axis, 0], ends[number, axis, 1]
-            if (i < first) | (i > last):
-                current = 0.0
-                break
-            if i == first:
-                current *= shares[number, axis, 0]
-            if i == last:
-                current *= shares[number, axis, 1]
-        total += current
-    return total
+def _local(site: Site, layout: Any) -> tuple[Any, Callable[[], Any]]:
+    """This rank's part of a site: its index in a field's own items, and what gives its shares."""
+    xp = layout.context.xp
+    if not isinstance(site, Nodes):
+        spans = [
+            range(max(cover.first, own.start), min(cover.last + 1, own.stop))
+            for cover, own in zip(site, layout.block)
+        ]
+        shares = [np.array([cover.share(i) for i in span]) for cover, span in zip(site, spans)]
+        firsts = [span.start - own.start for span, own in zip(spans, layout.block)]
+        index = tuple(slice(first, first + len(span)) for first, span in zip(firsts, spans))
+        return index, lambda: functools.reduce(np.multiply.outer, shares)
+    if isinstance(layout, hpcsim.Grid):
+        places = np.unravel_index(site.ids, layout.shape)
+        own = np.all([(p >= b.start) & (p < b.stop) for p, b in zip(places, layout.block)], 0)
+        lists = [p[own] - b.start for p, b in zip(places, layout.block)]
+    else:
+        lists = [np.flatnonzero(np.isin(layout.ids, site.ids))]
+        own = np.searchsorted(site.ids, layout.ids[lists[0]])
+    return tuple(xp.asarray(each) for each in lists), lambda: site.shares[own]

@@ -1,0 +1,63 @@
+"""A tissue's nodes, shared among the ranks: a plain grid, a mesh's rows or a voxel heart."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import hpcsim
+from hpcsim_cardiac.tissue.monodomain import grid_kernel, mesh_kernel, voxel_kernel
+from hpcsim_cardiac.tissue.problem import Problem
+from hpcsim_cardiac.tissue.substrate import Substrate
+
+
+@dataclass(frozen=True)
+class Domain:
+    layout: Any
+    monodomain: Callable[[Callable[..., None]], Callable[..., None]]
+    """From a node's update, what launches the step. That takes the update's shared arguments."""
+    cells: hpcsim.Cells | None = None
+    """A mesh's elements, for the output."""
+
+    def field_of(self, values: Callable[[], Any], dtype: Any = None) -> hpcsim.Field:
+        """Collective. `values` gives rank 0's array, with a row for each node."""
+        whole = self.layout.context.once(values)
+        components = whole.shape[1] if whole.ndim > 1 else None
+        return self.layout.field(whole, dtype=dtype or whole.dtype, components=components)
+
+
+def open_domain(problem: Problem, substrate: Substrate | None, context: hpcsim.Context) -> Domain:
+    """Collective. `substrate` is rank 0's."""
+    if box := problem.box:
+        coupling = problem.coupling_per_ms[::-1]
+        return Domain(
+            box.grid(context),
+            lambda update: functools.partial(grid_kernel(update, len(box.nodes)), coupling),
+        )
+    anatomy: Any = substrate and substrate.shape.anatomy
+    diffusion: Any = substrate and substrate.diffusion
+    if problem.elements == "voxels":
+        spacing, origin, scale = context.once(
+            lambda: (anatomy.spacing_mm, anatomy.origin_mm[::-1], diffusion.scale)
+        )
+        grid = hpcsim.MaskedGrid(
+            anatomy and anatomy.mask,
+            spacing=spacing,
+            origin=origin,
+            axes="zyx",
+            work=substrate and substrate.work,
+            context=context,
+        )
+        links = Domain(grid, voxel_kernel).field_of(lambda: diffusion.links)
+        return Domain(grid, lambda update: functools.partial(voxel_kernel(update), links, scale))
+    matrix = hpcsim.SparseMatrix(
+        diffusion and diffusion.matrix,
+        coordinates=anatomy and anatomy.points_mm,
+        work=substrate and substrate.work,
+        context=context,
+    )
+    return Domain(
+        matrix.layout,
+        lambda update: functools.partial(mesh_kernel(update), matrix),
+        anatomy and hpcsim.Cells(anatomy.points_mm, anatomy.cells),
+    )

@@ -1,0 +1,118 @@
+"""Sort an anatomy's pieces into kinds of tissue, by the regions that lie over them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import hpcsim
+from hpcsim_cardiac.tissue.settings import Properties, Region, Sphere, Tissue, TissueSettings
+from hpcsim_cardiac.tissue.shape import Shape
+
+Inside = Callable[[Any], Any]
+"""Says of each row of points whether it lies in some place."""
+
+
+@dataclass(frozen=True)
+class Model:
+    source: str | Path
+    voltage: str | None
+    stimulus: str | None
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The tissue's properties, after the regions that cover some pieces."""
+
+    model: Model
+    parameters: Mapping[str, float | Path]
+    scales: Mapping[str, float | Path]
+    conductivity_S_per_m: tuple[float, ...] | None
+    conducting: bool = True
+
+    @staticmethod
+    def of(tissue: Tissue) -> "Kind":
+        return Kind(_model(tissue), tissue.parameters, tissue.scales, tissue.monodomain_S_per_m)
+
+    def under(self, region: Region) -> "Kind":
+        """A region with a cell of its own takes over no constants: they are another model's."""
+        base = (
+            replace(self, model=_model(region), parameters={}, scales={}) if region.cell else self
+        )
+        return Kind(
+            base.model,
+            {**base.parameters, **region.parameters},
+            {**base.scales, **region.scales},
+            region.monodomain_S_per_m or self.conductivity_S_per_m,
+            self.conducting if region.conducting is None else region.conducting,
+        )
+
+
+def _model(properties: Properties) -> Model:
+    assert properties.cell
+    return Model(properties.cell, properties.cell_voltage, properties.cell_stimulus)
+
+
+def sort_pieces(settings: TissueSettings, shape: Shape) -> tuple[list[Kind], Any]:
+    """The kinds that occur, and each piece's. A later region goes over an earlier one."""
+    kinds, numbers = [Kind.of(settings.tissue)], np.zeros(len(shape.anatomy.tags), np.int32)
+    stimulated = {each.region for each in settings.stimulus.values()}
+    for name, region in settings.region.items():
+        if not (region.changes_anything or name in stimulated):
+            raise hpcsim.InputError(
+                f"region.{name} of {shape.anatomy.source} has no settings, and no stimulus names "
+                "it: give it a cell, constants or a conductivity, or conducting = false"
+            )
+        if (region.cell_voltage or region.cell_stimulus) and not region.cell:
+            raise hpcsim.InputError(f"region.{name} names a cell's variables, but no cell")
+        covered = pieces_of(f"region.{name}", region, shape)
+        numbers[covered] += len(kinds)
+        kinds += [kind.under(region) for kind in kinds]
+        present = np.flatnonzero(np.bincount(numbers))
+        kinds, numbers = [kinds[n] for n in present], np.searchsorted(present, numbers).astype("i4")
+    unset = np.array([k.conducting and k.conductivity_S_per_m is None for k in kinds])[numbers]
+    if unset.any():
+        raise hpcsim.InputError(
+            f"{shape.anatomy.source}: the tissue with {_tags(shape.anatomy.tags[unset])} has no "
+            "conductivity: give conductivity_S_per_m in [tissue], or in a region with those tags"
+        )
+    return kinds, numbers
+
+
+def pieces_of(key: str, region: Region, shape: Shape) -> Any:
+    anatomy, covered = shape.anatomy, np.ones(len(shape.anatomy.tags), bool)
+    if region.tags:
+        if absent := set(region.tags) - set(np.unique(anatomy.tags).tolist()):
+            raise hpcsim.InputError(
+                f"{key}: {anatomy.source} has no tag {min(absent)}, only {_tags(anatomy.tags)}"
+            )
+        covered &= np.isin(anatomy.tags, region.tags)
+    for inside in places_of(key, region.box_mm, region.sphere_mm, shape):
+        covered &= inside(shape.centres_mm)
+    if region.elements:
+        covered &= shape.listed(region.elements)
+    if not covered.any():
+        raise hpcsim.InputError(f"{key} covers no tissue: {shape.extent}")
+    if region.fraction:
+        covered &= shape.lots(region.seed) < region.fraction
+    return covered
+
+
+def places_of(key: str, box_mm: Any, sphere_mm: Sphere | None, shape: Shape) -> list[Inside]:
+    """A sheet or a cable takes fewer coordinates, and the place then has no bounds along the rest."""
+    places: list[Inside] = []
+    if box_mm:
+        corners = np.array([shape.position(f"{key}.box_mm", each) for each in box_mm])
+        low, high = corners.min(0), corners.max(0)
+        places.append(lambda p: ((p[:, : len(low)] >= low) & (p[:, : len(low)] <= high)).all(1))
+    if sphere_mm:
+        centre = shape.position(f"{key}.sphere_mm.centre", sphere_mm.centre)
+        places.append(lambda p: ((p[:, : len(centre)] - centre) ** 2).sum(1) <= sphere_mm.radius**2)
+    return places
+
+
+def _tags(tags: Any) -> str:
+    found = np.unique(tags).tolist()
+    return f"tag{'s' * (len(found) > 1)} {', '.join(map(str, found[:12]))}{', ...' * (len(found) > 12)}"
