@@ -12,7 +12,7 @@ def dotted(table: Any) -> Any:
     """TOML reads the key ikr.g as a table in a table."""
     if not isinstance(table, dict):
         return table
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         inner = dotted(value) if isinstance(value, dict) else {"": value}
         flat |= {f"{key}.{name}".rstrip("."): each for name, each in inner.items()}

@@ -1,0 +1,1 @@
+"""The job `cardiac.cell`: single cells, their restitution, and populations of them."""
