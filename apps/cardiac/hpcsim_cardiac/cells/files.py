@@ -10,6 +10,7 @@ from lxml import etree
 from myokit.formats import cellml
 from myokit.formats.cellml import v1, v2
 
+from hpcsim_cardiac.cells import imports
 from hpcsim_cardiac.cells.equations import ModelError
 
 _PARSERS = {cellml.NS_CELLML_1_0: v1, cellml.NS_CELLML_1_1: v1, cellml.NS_CELLML_2_0: v2}
@@ -19,11 +20,11 @@ _VOLTAGE_NAMES = ("v", "vm", "v_m", "vmem", "v_mem", "voltage", "potential", "e"
 
 def parse(path: Path) -> tuple[Any, Any]:
     """The `myokit.Model`, and the `myokit.Protocol` or None. A script is left as text."""
-    content = path.read_bytes()
+    content = imports.read_whole(path)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Myokit remarks on units that it does not need.
-            if path.suffix.lower() == ".mmt" or b"[[model]]" in content:
+            if not imports.is_xml(content):
                 model, protocol, _ = myokit.parse(content.decode("utf-8-sig", "replace"))
             else:
                 model, protocol = _cellml(content), None
@@ -39,8 +40,7 @@ def parse(path: Path) -> tuple[Any, Any]:
 
 
 def _cellml(content: bytes) -> Any:
-    reader = etree.XMLParser(remove_comments=True, remove_pis=True, resolve_entities=False)
-    root = etree.fromstring(content, reader)
+    root = imports.tree(content)
     if (namespace := etree.QName(root).namespace) not in _PARSERS:
         raise ModelError("it is XML, but not CellML 1.0, 1.1 or 2.0")
     model = _PARSERS[namespace].CellMLParser().parse(root)

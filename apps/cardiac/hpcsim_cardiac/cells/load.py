@@ -8,9 +8,8 @@ from pathlib import Path
 import hpcsim
 from hpcsim_cardiac.cells.cell import Cell, CellSpec, Pacing
 from hpcsim_cardiac.cells.equations import ModelError
+from hpcsim_cardiac.cells.imports import read_whole
 from hpcsim_cardiac.cells.library import CELLS
-
-_LARGEST_BYTES = 32 * 2**20
 
 
 def load_cell(spec: CellSpec) -> Cell:
@@ -26,12 +25,10 @@ def load_cell(spec: CellSpec) -> Cell:
     try:
         if not path.is_file():
             raise ModelError(f"it is neither a file nor a built-in cell ({', '.join(CELLS)})")
-        if path.stat().st_size > _LARGEST_BYTES:
-            raise ModelError(f"it is over {_LARGEST_BYTES >> 20} MiB, too large for a cell model")
-        sources = (path, *sorted(Path(__file__).parent.glob("*.py")))
+        code = (each.read_bytes() for each in sorted(Path(__file__).parent.glob("*.py")))
         asked = dataclasses.replace(spec, source=str(spec.source) if entry else path.name)
         key = [repr(asked), hpcsim.__version__, metadata.version("myokit")]
-        key += [each.read_bytes().decode("latin-1") for each in sources]
+        key += [each.decode("latin-1") for each in (read_whole(path), *code)]
         stored = json.loads(hpcsim.cached("\n".join(key), built))
     except ModelError as error:
         raise hpcsim.InputError(f"{spec.source}: {error}") from None

@@ -1,5 +1,6 @@
 """One beat of a cell by an adaptive implicit solver, and what it shows of the cell's stiffness."""
 
+import itertools
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -55,6 +56,7 @@ def _solve(equations: Equations, pulse: Pacing | None) -> tuple[Any, Any]:
         end = pulse.start_ms + pulse.duration_ms
         parts = [(pulse.start_ms, 0), (end, pulse.amplitude_A_per_F), (end + _BEAT_MS, 0)]
     times, states = [0.0], [np.array(equations.initial)]
+    steps = itertools.count()
     size = np.clip(np.abs(states[0]), 1e-5, 1)
 
     def jacobian(_: float, y: Any) -> Any:
@@ -79,8 +81,13 @@ def _solve(equations: Equations, pulse: Pacing | None) -> tuple[Any, Any]:
             )
             while times[-1] < end:
                 solver.step()
-                stuck = solver.status == "failed" or len(times) > _MOST_STEPS
+                stuck = solver.status == "failed" or next(steps) > _MOST_STEPS
+                stuck |= len(times) > 300 and times[-1] - times[-300] < 1e-3
                 if stuck or not np.isfinite(solver.y).all():
+                    # A switch that chatters between beats stops this solver, and not fixed steps.
+                    found = np.array(times), np.array(states).T
+                    if stuck and first_beat(found[0], found[1][0], None).apd90_ms > 0:
+                        return found
                     worst = np.nan_to_num(np.abs(states[-1] - states[0]) / size).argmax()
                     raise ModelError(
                         f"its equations cannot be solved past {times[-1]:.4g} ms, where "

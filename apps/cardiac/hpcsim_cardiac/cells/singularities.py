@@ -44,10 +44,21 @@ def without_singularities(equations: Equations) -> Equations:
             rates = _cancel(rates, u, inputs)
     new: dict[Term, Term] = {}
     for term in ordered(rates):
-        new[term] = rebuilt(term, new)
-        if term.op in ("+", "-") and (found := _difference(new[term])) and found[0].op == "number":
-            new[term] = found[0] * apply("expm1", found[1])
+        new[term] = _without_cancellation(rebuilt(term, new))
     return dataclasses.replace(equations, rates=tuple(new[each] for each in rates))
+
+
+def _without_cancellation(term: Term) -> Term:
+    """exp(x) - 1 and 1 - 1 / (1 + exp(x)) round to zero long before they are."""
+    if (found := _difference(term)) and found[0].op == "number":
+        return found[0] * apply("expm1", found[1])
+    if term.op == "-" and (share := term.args[1]).op == "/" and share.args[0] is term.args[0]:
+        whole, below = share.args
+        if below.op == "+" and ONE in below.args:
+            other = below.args[below.args[0] is ONE]
+            if _exponential(other):
+                return whole / (ONE + ONE / other)
+    return term
 
 
 def _exponential(term: Term) -> tuple[float, Term] | None:

@@ -1,5 +1,6 @@
 """Choose a cell's default and longest time steps, by running its beat against the reference."""
 
+import functools
 import math
 
 import numpy as np
@@ -26,6 +27,7 @@ def choose_steps_ms(cell: Cell, reference: Reference) -> tuple[float, float]:
     end_ms = np.fmin(reference.time_ms[-1], exact.upstroke_ms + 1.2 * exact.apd90_ms + 50)
     amplitude = max(exact.peak_mV - exact.rest_mV, 1e-9)
 
+    @functools.cache
     def errors(step_ms: float) -> np.ndarray:
         cells.reset()
         V = cells.run(step_ms, math.ceil(end_ms / step_ms), 1, pulses or Pulses())[:, 0]
@@ -38,10 +40,11 @@ def choose_steps_ms(cell: Cell, reference: Reference) -> tuple[float, float]:
         off = np.array([beat.rest_mV - exact.rest_mV, beat.peak_mV - exact.peak_mV]) / amplitude
         return np.abs([*off, late])
 
+    # Tissue takes a cell through more than this one beat, so the default leaves room to spare.
     for default in _DEFAULT_STEPS_MS:
-        if ((found := errors(default)) <= _ACCURATE).all():
+        if (errors(default) <= _ACCURATE).all() and (errors(2 * default) <= _STABLE).all():
             break
-    if not (found <= _STABLE).all():
+    if not (errors(default) <= _STABLE).all():
         raise ModelError(f"it is too stiff: even steps of {default:g} ms do not follow its beat")
     longest = default
     for step in (each for each in _LONGER_STEPS_MS if each > default):
