@@ -13,6 +13,7 @@ ROOT = Path(__file__).parent.parent
 # Those whose scripts are whole, and the ranks to run them on.
 PAGES = {
     "kernels": None,
+    "cardiac-cells": None,
     "grids": 2,
     "communication": 2,
     "arrays": 2,

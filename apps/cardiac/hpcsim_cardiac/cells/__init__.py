@@ -1,1 +1,1 @@
-"""Cell models: from a Myokit model to a step in the kernel language."""
+"""Cell models: from a CellML or Myokit file to a step in the kernel language."""

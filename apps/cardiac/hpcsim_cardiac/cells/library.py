@@ -22,16 +22,6 @@ class BuiltIn:
     """Constants and initial states that differ from the file's."""
     known: Known | None = None
 
-    @property
-    def longest_step_ms(self) -> float:
-        assert self.known
-        return self.known.longest_step_ms
-
-    @property
-    def conductance_per_ms(self) -> float:
-        assert self.known
-        return self.known.conductance_per_ms
-
     def read(self) -> tuple[Any, Any]:
         """Its `myokit.Model`, and its `myokit.Protocol` or None."""
         from hpcsim_cardiac.cells.files import parse

@@ -38,7 +38,3 @@ def load_cell(spec: CellSpec) -> Cell:
         raise hpcsim.InputError(f"{spec.source}: an equation is nested too deeply") from None
     stored |= {name: tuple(each) for name, each in stored.items() if isinstance(each, list)}
     return Cell(**stored | {"pacing": stored["pacing"] and Pacing(**stored["pacing"])})
-
-
-def built_in_cell(name: str) -> Cell:
-    return load_cell(CellSpec(name))

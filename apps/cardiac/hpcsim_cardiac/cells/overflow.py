@@ -34,7 +34,8 @@ def without_overflow(equations: Equations, samples: Any) -> Equations:
         capped = evaluate([each for each in rates if each in reached], known)
         return all(
             np.isclose(
-                *(np.clip(v[rate], -_INSTANT_PER_MS, _INSTANT_PER_MS) for v in (capped, values)),
+                np.clip(capped[rate], -_INSTANT_PER_MS, _INSTANT_PER_MS),
+                np.clip(values[rate], -_INSTANT_PER_MS, _INSTANT_PER_MS),
                 rtol=1e-7,
                 atol=1e-9 * scale,
             )[np.isfinite(values[rate])].all()

@@ -54,7 +54,7 @@ def take_stimulus(equations: Equations, definition: Term, events: Any, ms: float
     clock = np.concatenate([_SEARCHED_MS[::97], np.geomspace(3e4, 1e7, 50)])
     values = evaluate(rates, start | {TIME: clock})
     for name, rate in zip(("the voltage", *equations.names), rates):
-        if np.ptp(values[rate]) > 0:
+        if np.max(values[rate]) > np.min(values[rate]):
             raise ModelError(
                 f"the rate of {name} depends on time, other than through a stimulus current: "
                 "name the variable that does with the setting `stimulus`, or switch it off"

@@ -15,7 +15,7 @@ from hpcsim_cardiac.cells.equations import Equations, ModelError
 from hpcsim_cardiac.cells.terms import Term, evaluate, slopes, write
 
 _BEAT_MS, _WAIT_MS = 1000, 2500
-_MOST_STEPS = 30_000
+_USUAL_STEPS, _MOST_STEPS = 4000, 30_000
 # Forward Euler follows a slower decay than this at any step that is offered.
 _STIFF_PER_MS = 10
 
@@ -56,7 +56,7 @@ def _solve(equations: Equations, pulse: Pacing | None) -> tuple[Any, Any]:
         end = pulse.start_ms + pulse.duration_ms
         parts = [(pulse.start_ms, 0), (end, pulse.amplitude_A_per_F), (end + _BEAT_MS, 0)]
     times, states = [0.0], [np.array(equations.initial)]
-    steps = itertools.count()
+    steps = itertools.count(1)
     size = np.clip(np.abs(states[0]), 1e-5, 1)
 
     def jacobian(_: float, y: Any) -> Any:
@@ -81,13 +81,14 @@ def _solve(equations: Equations, pulse: Pacing | None) -> tuple[Any, Any]:
             )
             while times[-1] < end:
                 solver.step()
-                stuck = solver.status == "failed" or next(steps) > _MOST_STEPS
-                stuck |= len(times) > 300 and times[-1] - times[-300] < 1e-3
-                if stuck or not np.isfinite(solver.y).all():
-                    # A switch that chatters between beats stops this solver, and not fixed steps.
+                taken = next(steps)
+                # A switch that chatters after the beat holds this solver up, and not fixed steps.
+                if taken % _USUAL_STEPS == 0:
                     found = np.array(times), np.array(states).T
-                    if stuck and first_beat(found[0], found[1][0], None).apd90_ms > 0:
+                    if first_beat(found[0], found[1][0], None).apd90_ms > 0:
                         return found
+                stuck = solver.status == "failed" or taken > _MOST_STEPS
+                if stuck or not np.isfinite(solver.y).all():
                     worst = np.nan_to_num(np.abs(states[-1] - states[0]) / size).argmax()
                     raise ModelError(
                         f"its equations cannot be solved past {times[-1]:.4g} ms, where "

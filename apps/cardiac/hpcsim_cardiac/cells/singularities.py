@@ -6,6 +6,7 @@ rest that is smooth there. Where the powers cancel, the rest takes the term's pl
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 
@@ -93,7 +94,7 @@ def _difference(term: Term) -> tuple[Term, Term] | None:
     return apply("exp", b[1]) * -b[0], a[1] - b[1] + math.log(-a[0] / b[0])
 
 
-def _ratio(term: Term, u: Term, values: dict[Term, float], slope: dict[Term, Term]) -> Term | None:
+def _ratio(term: Term, u: Term, values: dict[Term, Any], slope: dict[Term, Term]) -> Term | None:
     """term / u, if that does not depend on the potential."""
     if term is u:
         return ONE
@@ -112,7 +113,7 @@ def _ratio(term: Term, u: Term, values: dict[Term, float], slope: dict[Term, Ter
     return ratio if (np.abs(found - ratios) < 1e-9 * np.abs(ratios)).all() else None
 
 
-def _cancel(rates: list[Term], u: Term, inputs: dict[Term, float]) -> list[Term]:
+def _cancel(rates: list[Term], u: Term, inputs: dict[Term, Any]) -> list[Term]:
     terms = ordered(rates)
     differences = {each: found for each in terms if (found := _difference(each))}
     roots = [*rates, u, *(w for _, w in differences.values())]

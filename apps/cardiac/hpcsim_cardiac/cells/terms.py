@@ -34,7 +34,7 @@ _CALLS = [
     "minimum",
     "maximum",
 ]
-_OPERATIONS = (
+_OPERATIONS: dict[str, Any] = (
     _INFIX
     | {name: getattr(np, name) for name in _CALLS}
     | {"neg": np.negative, "not": np.logical_not, "if": np.where}

@@ -16,10 +16,7 @@ is dithered, which makes its rounding right on average.
 
 from collections.abc import Collection
 
-from hpcsim_cardiac.cells.cell import Cell as Cell
-from hpcsim_cardiac.cells.cell import dither as dither
 from hpcsim_cardiac.cells.equations import STIMULUS, Equations, V
-from hpcsim_cardiac.cells.load import built_in_cell as built_in_cell
 from hpcsim_cardiac.cells.singularities import bernoulli
 from hpcsim_cardiac.cells.terms import ONE, ZERO, Term, apply, given, slopes, substitute, write
 

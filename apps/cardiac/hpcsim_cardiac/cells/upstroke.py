@@ -3,7 +3,7 @@
 from hpcsim_cardiac.cells.cell import Cell
 
 
-def default_threshold_mV(cell: Cell, context: object = None) -> float:
+def default_threshold_mV(cell: Cell) -> float:
     """Halfway up the upstroke: a coupled cell peaks lower, but passes this.
 
     To the nearest mV, or to a hundredth where the potential has no unit and spans about 1.
