@@ -34,8 +34,10 @@ from hpcsim.steps.kernel import Kernel, range_kernel, stencil
 from hpcsim.steps.point_kernel import point_kernel
 from hpcsim.steps.step import Step, every, record
 from hpcsim.steps.values import Counter, Max, Min, Subset, Sum
+from hpcsim.storage import charts
 from hpcsim.storage.cells import Cells
 from hpcsim.storage.folder import replacing
+from hpcsim.storage.report import Report
 from hpcsim.version import VERSION as __version__
 
 __all__ = [
@@ -66,6 +68,7 @@ __all__ = [
     "NotFiniteError",
     "Output",
     "Periodic",
+    "Report",
     "Sampler",
     "SavedFields",
     "Schedule",
@@ -85,6 +88,7 @@ __all__ = [
     "atomic_min",
     "batches",
     "cached",
+    "charts",
     "closing",
     "default_context",
     "every",

@@ -118,6 +118,8 @@ class Simulation:
     """Writes the last step's files and gives its line for the log. A checkpoint follows."""
     finished: Callable[[], bool] | None = None
     """Whether the run is over before the estimate's steps."""
+    finished_every: int = 1
+    """`finished` is asked only when the clock is a multiple of this."""
 
     @classmethod
     def once(

@@ -44,13 +44,19 @@ class Loop:
         """Returns when every rank's device is idle."""
         clock, total = self.simulation.clock, self.estimate.steps
         stretch, pace, finished = 1, 0.0, self.simulation.finished
+        every = self.simulation.finished_every
         while True:
             done = clock.value
-            over = done >= total or bool(finished and any(self.context.allgather(bool(finished()))))
+            asked = finished is not None and done % every == 0
+            over = done >= total or bool(
+                finished and asked and any(self.context.allgather(bool(finished())))
+            )
             most = attend(done, pace, over)
             if over:
                 return
-            if finished or self.simulation.after_step:
+            if finished:
+                most = min(most, every - done % every)
+            if self.simulation.after_step:
                 most = 1
             stretch = max(1, int(min(stretch, most, total - done)))
             pace = self._advance(stretch) / stretch

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from hpcsim_cardiac.measures.probes import activations, shared_activations
+from hpcsim_cardiac.measures.probes import shared_times
 from hpcsim_cardiac.tissue.stimuli import Train
 from hypothesis import given
 from hypothesis import strategies as st
@@ -53,8 +53,8 @@ def test_a_large_grid_gives_a_small_ones_bits(simulate):
 @pytest.mark.long
 @pytest.mark.parametrize("device", ["gpu"])
 def test_the_far_corner_of_500_million_nodes_matches_a_small_run(simulate, context):
-    if context.device.free_bytes() < 46e9:
-        pytest.skip("needs 46 GB on the GPU")
+    if context.device.free_bytes() < 60e9:
+        pytest.skip("needs 60 GB on the GPU")
 
     def corner(side):
         return simulate(
@@ -215,10 +215,8 @@ def test_the_first_activation_does_not_depend_on_the_sampling(simulate, cable):
 
 
 def test_a_probe_between_nodes_lists_only_the_beats_that_reach_them_all():
-    assert shared_activations([[10, 510, 1010], [12, 1014]], [0.75, 0.25]) == [10.5, 1011]
-    assert shared_activations([[10], []], [0.75, 0.25]) == []
-    potential, crossing = np.array([-85, 20, -80, -80, 20]), np.array([-1, 0.5, 0.5, 0.5, 3.5])
-    assert activations(potential, 0.5, crossing, -40) == [0.5, 3.5]
+    assert shared_times([[10, 510, 1010], [12, 1014]], [0.75, 0.25]) == [10.5, 1011]
+    assert shared_times([[10], []], [0.75, 0.25]) == []
 
 
 def test_tissue_that_never_activates_gives_null_and_nan(simulate, cable):

@@ -234,7 +234,7 @@ def test_seconds_and_the_rate_cover_all_parts_of_a_run(carrier):
         (
             "niederer",
             {"geometry.spacing_mm": 1},
-            ["V", "first_activation_ms", "last_activation_ms"],
+            ["V", "stimulus"],
         ),
     ],
 )

@@ -99,7 +99,7 @@ def assert_as_lone_runs(rows, folder, context):
         assert (
             float(row["results.activation_ms.far"]) == expected["results"]["activation_ms"]["far"]
         )
-        for name in ("traces.csv", "activation.png"):
+        for name in ("traces.csv", "report.html"):
             assert (ours / name).read_bytes() == (lone / name).read_bytes()
         with h5py.File(ours / "activation.vtkhdf") as a, h5py.File(lone / "activation.vtkhdf") as b:
             times = "VTKHDF/PointData/activation_ms"

@@ -7,11 +7,13 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from hpcsim_cryoem.reports.charts import direction_counts, round_ticks
+from hpcsim_cryoem.reports.charts import direction_counts
 from hpcsim_cryoem.reports.report import Report
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+
+from hpcsim.storage.charts import round_ticks
 
 
 class Page(HTMLParser):

@@ -1,1 +1,1 @@
-"""What is measured in a run, and its picture."""
+"""What is measured in a run of tissue, and its report."""

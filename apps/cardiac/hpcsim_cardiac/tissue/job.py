@@ -1,5 +1,6 @@
 """Put the job `cardiac.tissue` together."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,20 +8,21 @@ import numpy as np
 
 import hpcsim
 from hpcsim_cardiac.cells.upstroke import default_threshold_mV
-from hpcsim_cardiac.measures.activation import ActivationMap
-from hpcsim_cardiac.measures.picture import draw
-from hpcsim_cardiac.measures.probes import Probes
+from hpcsim_cardiac.measures.beats import Levels, levels_of, quiet_test
+from hpcsim_cardiac.measures.export import SERIES
+from hpcsim_cardiac.measures.measuring import Measures, Run, measured_files
+from hpcsim_cardiac.measures.plan import Plan
+from hpcsim_cardiac.measures.rhythm import pulses_end
 from hpcsim_cardiac.tissue.box import Box
 from hpcsim_cardiac.tissue.domain import Domain, open_domain
-from hpcsim_cardiac.tissue.monodomain import NEVER, NO_TISSUE, Numbers, node_update
+from hpcsim_cardiac.tissue.monodomain import NO_TISSUE, Numbers, node_update
 from hpcsim_cardiac.tissue.problem import Problem, pose
 from hpcsim_cardiac.tissue.settings import TissueSettings
 from hpcsim_cardiac.tissue.shape import files_beside
 from hpcsim_cardiac.tissue.states import check_states, first_states, state_name, state_writers
 from hpcsim_cardiac.tissue.stimuli import Stimuli
 
-MAP, TRACES, PICTURE = "activation.vtkhdf", "traces.csv", "activation.png"
-SERIES = "potential.vtkhdf"
+_QUIET_EVERY_MS = 10
 
 # In reals a node, for a mesh's matrix or the links of voxels, with their tables of places.
 _COUPLING_REALS = {"grid": 0, "voxels": 16, "mesh": 40}
@@ -39,11 +41,16 @@ def threshold_mV(settings: TissueSettings, problem: Problem) -> float:
     return threshold
 
 
+def _levels(settings: TissueSettings, problem: Problem, threshold: float) -> list[Levels]:
+    given = settings.output.repolarisation_threshold_mV
+    return [levels_of(cell, threshold, given) for cell in problem.cells]
+
+
 def estimate(settings: TissueSettings) -> hpcsim.Estimate:
     problem, substrate = pose(settings)
-    threshold_mV(settings, problem)
+    _levels(settings, problem, threshold_mV(settings, problem))
     check_states(settings, problem)
-    box, probed = problem.box, sum(map(len, problem.probes.values()))
+    box, plan = problem.box, Plan.of(settings, problem)
     if box:
         spacings = " x ".join(f"{h:.6g}" for h in box.spacing_mm)
         nodes = f"{' x '.join(map(str, box.nodes))}, {spacings} mm apart"
@@ -53,16 +60,16 @@ def estimate(settings: TissueSettings) -> hpcsim.Estimate:
             f"{problem.nodes:,} of {'a mesh' if problem.elements == 'mesh' else 'voxels'}, "
             f"{substrate.shape.anatomy.spacing_mm:.3g} mm apart; {substrate.shape.extent}"
         )
-    # Two potentials, two activation times and the stimulus, beside what the cell has.
-    reals = 5 + max(len(cell.names) for cell in problem.cells) + problem.constants
+    # Two potentials and the stimulus, beside what the cell has.
+    reals = (
+        3 + plan.reals_per_node + max(len(cell.names) for cell in problem.cells) + problem.constants
+    )
     return hpcsim.Estimate(
         shape=box.nodes[::-1] if box else (problem.nodes,),
         reals_per_point=reals + _COUPLING_REALS[problem.elements],
         steps=problem.steps,
         thinnest_block=2 if box else 1,
-        other_reals={
-            "the probes' traces (see output.trace_every_ms)": 6 * probed * problem.samples
-        },
+        other_reals=plan.other_reals(settings, problem),
         notes={
             "nodes": nodes,
             "cells": ", ".join(cell.title for cell in problem.cells),
@@ -99,7 +106,7 @@ def setup(settings: TissueSettings, context: hpcsim.Context) -> hpcsim.Simulatio
     start = context.once(first_states, settings, problem, substrate, context.dtype)
     cell_fields = _starting(settings, domain, *start)
     V, states = cell_fields.values()
-    spare, first, last = layout.field(), layout.field(NEVER), layout.field(NEVER)
+    spare = layout.field()
     models: Any = 0
     if problem.mixed:
         models = domain.field_of(
@@ -110,59 +117,62 @@ def setup(settings: TissueSettings, context: hpcsim.Context) -> hpcsim.Simulatio
         constants = domain.field_of(lambda: substrate.constants, context.dtype)
     clock = hpcsim.Counter(context=context)
     stimuli = Stimuli(problem.trains, problem.sites, layout)
-    probes = Probes(problem, V, states, first, last, clock)
-    update = node_update(problem.cells, problem.mixed, bool(problem.constants), context.dtype)
-    monodomain, numbers = domain.monodomain(update), Numbers(problem.step_ms, threshold)
-    current = stimuli.current, stimuli.on
+    remembered = hpcsim.remember("levels_mV", lambda: _levels(settings, problem, threshold))
+    levels = tuple(Levels(*each) for each in remembered)
+    run = Run(settings, problem, substrate, domain, clock, threshold, levels)
+    measures = Measures(run, V, states)
+    update = node_update(
+        problem.cells, problem.mixed, bool(problem.constants), measures.plan.beats, context.dtype
+    )
+    monodomain, numbers = domain.monodomain(update), Numbers(problem.step_ms, threshold, levels)
+    current, frames = (stimuli.current, stimuli.on), measures.frames
+    beats = measures.beats.latest, measures.beats.kept
 
     @hpcsim.record
     def step() -> None:
-        monodomain(spare, V, states, models, constants, *current, first, last, numbers, clock)
+        monodomain(spare, V, states, models, constants, *current, *beats, numbers, clock)
         hpcsim.swap(V, spare)
         clock.advance()
-        probes.sample()
+        measures.sample()
 
     def advance(steps: int) -> None:
         end = clock.value + steps
         while clock.value < end:
-            step.repeat(int(min(stimuli.switch(clock.value), end)) - clock.value)
+            frame = frames.due(clock.value) if frames else end
+            step.repeat(int(min(stimuli.switch(clock.value), frame, end)) - clock.value)
+            if frames:
+                frames.take(clock.value)
+
+    is_quiet = quiet_test(V, models, levels)
+    stored_ms = max(settings.output.states_at_ms, default=0)
+    busy = max(1, pulses_end(problem.trains), round(stored_ms / problem.step_ms))
+
+    def finished() -> bool:
+        return clock.value >= busy and is_quiet()
 
     def results(output: hpcsim.Output) -> dict[str, Any]:
-        activation = ActivationMap(first, scratch=spare)
-        output.write_fields(MAP, {"activation_ms": activation.times_ms}, cells=domain.cells)
-        box = problem.box
-        section, readings = box and activation.section(), probes.read(threshold)
-        if readings is None:
+        measured, box = measures.results(output, scratch=spare), problem.box
+        if context.rank:
             return {}
-        traces = {f"V_{name}_mV": trace for name, trace in readings.traces_mV.items()}
-        output.write_table(TRACES, {"time_ms": readings.times_ms, **traces})
-        if box and section:
-            draw(output, PICTURE, box.size_mm, section, readings)
         return {
-            "activation_ms": {
-                name: next(iter(ms), None) for name, ms in readings.activations_ms.items()
-            },
-            "activations_ms": readings.activations_ms,
-            "activation_threshold_mV": threshold,
-            "activated_fraction": activation.activated / problem.live_nodes,
-            "last_activation_ms": activation.latest_ms,
+            **measured,
             "nodes": problem.nodes,
             **({"shape": box.nodes} if box else {}),
             "spacing_mm": box.spacing_mm if box else substrate.shape.anatomy.spacing_mm,
-            "steps": problem.steps,
+            "steps": clock.value,
             "step_ms": problem.step_ms,
-            "final_states": readings.final_states,
         }
 
-    fields = {**cell_fields, "first_activation_ms": first, "last_activation_ms": last}
     period = problem.frame_steps
-    probes.sample()
+    measures.sample()
     return hpcsim.Simulation(
-        state=fields | stimuli.state,
+        state=cell_fields | stimuli.state,
         clock=clock,
         advance=advance,
         results=results,
         steps=[step],
+        finished=finished if settings.time.stop_when_quiet else None,
+        finished_every=math.ceil(round(_QUIET_EVERY_MS / problem.step_ms, 6)),
         time_step=problem.step_ms,
         time_unit="ms",
         length_unit="mm",
@@ -199,7 +209,7 @@ tissue = hpcsim.Job(
     TissueSettings,
     estimate,
     setup,
-    files=lambda given: [MAP, TRACES, PICTURE, SERIES, *map(state_name, given.output.states_at_ms)],
+    files=lambda given: [*measured_files(given), *map(state_name, given.output.states_at_ms)],
     grow=grow,
     extendable=["time.end_ms"],
     reads=lambda given: files_beside(given.geometry),

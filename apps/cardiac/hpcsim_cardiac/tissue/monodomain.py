@@ -8,9 +8,7 @@ import numpy as np
 import hpcsim
 from hpcsim_cardiac.cells.cell import Cell, dither
 from hpcsim_cardiac.geometry.voxel_diffusion import diffusion_at
-
-NEVER = -1.0
-"""The activation time of a node that has not activated."""
+from hpcsim_cardiac.measures.beats import Levels, crossing_notes
 
 NO_TISSUE = -1
 """The model of a node in a scar, or of one that no element uses."""
@@ -19,17 +17,19 @@ NO_TISSUE = -1
 class Numbers(NamedTuple):
     step_ms: float
     threshold_mV: float
+    levels: tuple[Levels, ...]
+    """By model."""
 
 
 def node_update(
-    cells: Sequence[Cell], mixed: bool, varied: bool, dtype: Any
+    cells: Sequence[Cell], mixed: bool, varied: bool, beats: int, dtype: Any
 ) -> Callable[..., None]:
     """For a kernel: the step at one node, once its diffusion is known.
 
     `models` is read only if the tissue is `mixed`, and `constants` only if they are `varied`.
     """
     kinds = tuple((cell.step, len(cell.names), len(cell.defaults)) for cell in cells)
-    epsilon = np.finfo(dtype).eps
+    epsilon, note = np.finfo(dtype).eps, crossing_notes(beats)
 
     def update(
         at: Any,
@@ -41,12 +41,12 @@ def node_update(
         constants: Any,
         current: Any,
         stimulated: Any,
-        first_activation: Any,
-        last_activation: Any,
+        latest: Any,
+        kept: Any,
         numbers: Numbers,
         clock: int,
     ) -> None:
-        (dt, threshold), share = numbers, dither(clock, epsilon)
+        (dt, threshold, levels), share = numbers, dither(clock, epsilon)
         V = V_next = old[at]
         stimulus = current[at] if stimulated[0] else 0.0
         for number, (step, size, count) in enumerate(kinds):
@@ -57,10 +57,12 @@ def node_update(
                     states[at][component] = value
                 V_next = V + (V * share + dt * (diffusion + reaction))
         new[at] = V_next
-        if V < threshold <= V_next:
-            last_activation[at] = time = (clock + (threshold - V) / (V_next - V)) * dt
-            if first_activation[at] == NEVER:
-                first_activation[at] = time
+        # Chosen here, so that no register holds them while the cell is stepped.
+        own_levels = levels[0]
+        for number, each in enumerate(levels[1:]):
+            if models[at] == number + 1:
+                own_levels = each
+        note(at, V, V_next, threshold, own_levels, latest, kept, clock, dt)
 
     return update
 

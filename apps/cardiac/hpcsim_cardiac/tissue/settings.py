@@ -18,6 +18,7 @@ from hpcsim_cardiac.tissue.geometry_settings import Geometry, Position
 MOST_STATES = 100
 
 
+Place = Annotated[list[Annotated[float, Field(ge=-1e9, le=1e9)]], Field(min_length=3, max_length=3)]
 Corners = Annotated[list[Position], Field(min_length=2, max_length=2)]
 
 
@@ -185,11 +186,33 @@ class Time(hpcsim.Settings):
     """The run ends with the first step that reaches it."""
     step_ms: PositiveFloat | None = None
     """By default the cell model's own, halved until it is stable."""
+    stop_when_quiet: bool = False
+    """End sooner, once the last pulse and the last stored state are past and all nodes rest."""
 
 
 class Output(hpcsim.Settings):
     activation_threshold_mV: float | None = None
     """A node activates as it rises through this. By default, halfway up the cell's upstroke."""
+    repolarisation_threshold_mV: float | None = None
+    """A beat ends as it falls through this. By default, 90% of the way from peak to rest."""
+    beats: Annotated[int, Field(ge=1, le=64)] | None = None
+    """So many of each node's first beats get maps. By default 8, or 1 past 8 million nodes."""
+    all_maps: bool | None = None
+    """False maps the first activation alone, the default on a grid past 8 million nodes."""
+    electrodes_mm: Annotated[dict[str, Place], Field(max_length=64)] = Field(default_factory=dict)
+    """A point in the bath, by x, y and z, at which to record a unipolar electrogram."""
+    electrodes_every_ms: PositiveFloat = 1
+    """Between their samples, to the nearest multiple of trace_every_ms if it is longer."""
+    ecg: bool | None = None
+    """The 12 leads. By default, for the generated heart or electrodes RA, LA, LL and V1 to V6."""
+    bath_S_per_m: Annotated[float, Field(ge=1e-6)] = 0.2
+    """The conductivity round the tissue, for electrograms and the ECG."""
+    frames: Annotated[int, Field(ge=0, le=10_000)] = 25
+    """At most so many, evenly spaced, for the animation and for finding phase singularities."""
+    report: bool = True
+    """Write report.html."""
+    opencarp: bool = False
+    """Also write the maps as .dat, the potential's series as IGB, and the nodes as a mesh."""
     trace_every_ms: Annotated[float, Field(gt=0, le=5)] = 0.1
     """Between the rows of traces.csv, to the nearest step. At most 5."""
     potential_every_ms: PositiveFloat | None = None

@@ -1,7 +1,4 @@
-"""Arrays as PNG images that a page holds in its own text."""
-
-import base64
-import io
+"""Arrays as grey levels and colours."""
 
 import numpy as np
 import numpy.typing as npt
@@ -21,12 +18,3 @@ def blues(shares: npt.ArrayLike) -> list[str]:
     stops = np.linspace(0, 1, len(_RAMP))
     channels = [np.interp(np.asarray(shares, float), stops, each) for each in zip(*_RAMP)]
     return [f"#{r:02x}{g:02x}{b:02x}" for r, g, b in np.array(channels, int).T.tolist()]
-
-
-def png_address(levels: npt.NDArray[np.uint8], most_px: int) -> str:
-    """A data URL. Row 0 is at the top, as in RELION's display."""
-    from PIL import Image
-
-    image, stream = Image.fromarray(levels), io.BytesIO()
-    image.reduce(-(-max(image.size) // most_px)).save(stream, "PNG", compress_level=1)
-    return "data:image/png;base64," + base64.b64encode(stream.getvalue()).decode()
