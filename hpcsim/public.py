@@ -26,7 +26,7 @@ from hpcsim.parallel.field import Field, swap
 from hpcsim.parallel.index_layout import IndexLayout
 from hpcsim.parallel.layout import Layout
 from hpcsim.solvers.cg import ConjugateGradients, Convergence
-from hpcsim.sparse.host import run_on_host
+from hpcsim.sparse.host import host_context, run_on_host
 from hpcsim.sparse.matrix import SparseMatrix
 from hpcsim.sparse.partition import partition_rows
 from hpcsim.sparse.rows import SparseKernel, sparse_rows
@@ -94,6 +94,7 @@ __all__ = [
     "every",
     "fft",
     "function_from_source",
+    "host_context",
     "index",
     "matmul",
     "partition_mask",

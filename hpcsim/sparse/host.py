@@ -1,4 +1,4 @@
-"""Run the kernels of a matrix's set-up on this rank's CPU, whatever device it computes on."""
+"""Run the kernels of a set-up on this rank's CPU, whatever device it computes on."""
 
 import functools
 from typing import Any
@@ -9,10 +9,11 @@ from hpcsim.steps.kernel import Kernel
 
 
 @functools.cache
-def _context() -> Context:
-    return Context("cpu", comm=None if is_alone() else world().mpi.COMM_SELF)
+def host_context(precision: str = "single") -> Context:
+    """This rank alone, on its CPU. It is not collective."""
+    return Context("cpu", precision, None if is_alone() else world().mpi.COMM_SELF)
 
 
 def run_on_host(kernel: Kernel, count: int, *arguments: Any) -> None:
-    with _context().as_default():
+    with host_context().as_default():
         kernel(int(count), *arguments)

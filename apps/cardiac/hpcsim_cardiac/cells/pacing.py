@@ -15,11 +15,6 @@ def pulse_of(cell: Cell) -> Pacing:
     return cell.pacing or Pacing(0, 1, None, (cell.peak_mV - cell.rest_mV) / 2)
 
 
-def on_the_cpu(precision: str) -> hpcsim.Context:
-    """This rank alone. A CPU core steps one cell several times faster than a GPU's thread."""
-    return hpcsim.Context("cpu", precision, hpcsim.default_context().lane().comm)
-
-
 def paced_state(
     cell: Cell,
     cycle_ms: float,
@@ -38,7 +33,9 @@ def paced_state(
             f"{cell.title} cannot be paced every {cycle_ms:g} ms: its pulse lasts "
             f"{pulse.duration_ms:g} ms, and a step {step_ms:g} ms"
         )
-    cells = SingleCells(cell, on_the_cpu("single" if np.dtype(dtype) == "float32" else "double"))
+    cells = SingleCells(
+        cell, hpcsim.host_context("single" if np.dtype(dtype) == "float32" else "double")
+    )
     if len(parameters):
         cells.parameters[:, 0] = parameters
     for beat in range(1, beats + 1):

@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 
+import hpcsim
 from hpcsim_cardiac.cells.beats import first_beat
 from hpcsim_cardiac.cells.cell import Cell
 from hpcsim_cardiac.cells.equations import ModelError
-from hpcsim_cardiac.cells.pacing import on_the_cpu
 from hpcsim_cardiac.cells.reference import Reference
 from hpcsim_cardiac.cells.runner import Pulses, SingleCells
 
@@ -21,7 +21,7 @@ _ACCURATE, _STABLE = np.array([0.004, 0.02, 0.007]), np.array([0.02, 0.25, 0.05]
 
 def choose_steps_ms(cell: Cell, reference: Reference) -> tuple[float, float]:
     """On the CPU in single precision, so that every device and precision gets the same steps."""
-    cells = SingleCells(cell, on_the_cpu("single"))
+    cells = SingleCells(cell, hpcsim.host_context("single"))
     exact, pulse = reference.beat, reference.pulse
     pulses = Pulses([pulse.start_ms], pulse.duration_ms, pulse.amplitude_A_per_F) if pulse else None
     end_ms = np.fmin(reference.time_ms[-1], exact.upstroke_ms + 1.2 * exact.apd90_ms + 50)

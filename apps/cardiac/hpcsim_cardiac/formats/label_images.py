@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import hpcsim
-from hpcsim_cardiac.formats.vtk_xml import _COMPRESSORS, _DAMAGE, _Decoder
+from hpcsim_cardiac.formats.vtk_xml import COMPRESSORS, DAMAGE, Decoder
 
 MOST_VOXELS = 10**9
 """In an image, or in the box round any tissue."""
@@ -67,7 +67,7 @@ def read_label_image(path: Path) -> LabelImage:
         return readers[0](path)
     except KeyError as error:
         raise hpcsim.InputError(f"{path}: its header lacks {error}") from None
-    except (OSError, EOFError, *_DAMAGE) as error:
+    except (OSError, EOFError, *DAMAGE) as error:
         cause = " ".join(str(error).split())
         raise hpcsim.InputError(f"{path} cannot be read as a label image: {cause}") from None
 
@@ -151,7 +151,7 @@ def _vti(path: Path) -> LabelImage:
     image, pieces = root.find("ImageData"), root.findall("ImageData/Piece")
     if image is None or len(pieces) != 1:
         raise ValueError("it must hold an ImageData in one piece")
-    if (compressor := root.get("compressor", "")) not in ("", *_COMPRESSORS):
+    if (compressor := root.get("compressor", "")) not in ("", *COMPRESSORS):
         raise ValueError(f"{compressor} is not supported: save it with ZLib")
     arrays = [(data, array) for data in pieces[0] for array in data.findall("DataArray")]
     active = [(data, array) for data, array in arrays if data.get("Scalars") == array.get("Name")]
@@ -163,7 +163,7 @@ def _vti(path: Path) -> LabelImage:
     shape = _shape(np.maximum(last - first + (not on_cells), 1).tolist())
     order: Any = ">" if root.get("byte_order") == "BigEndian" else "<"
     sizes = np.dtype(root.get("header_type", "UInt32").lower()).newbyteorder(order)
-    decoder = _Decoder(order, sizes, compressor, memoryview(appended), b"raw" in attributes)
+    decoder = Decoder(order, sizes, compressor, memoryview(appended), b"raw" in attributes)
     turn = _numbers(image.get("Direction", "1 0 0 0 1 0 0 0 1"), 3, 3).T
     steps = _numbers(image.attrib["Spacing"], 3, 1) * turn
     origin = _numbers(image.attrib["Origin"], 3) + (first + on_cells / 2) @ steps

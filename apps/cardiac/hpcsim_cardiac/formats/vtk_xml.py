@@ -16,9 +16,9 @@ from hpcsim_cardiac.formats.mesh_file import MeshFile
 from hpcsim_cardiac.formats.numbers import WORD, Values, parse, read_bytes
 from hpcsim_cardiac.formats.vtk_cells import POLYDATA, Cells, vtk_mesh
 
-_COMPRESSORS = ("vtkZLibDataCompressor", "vtkLZMADataCompressor")
+COMPRESSORS = ("vtkZLibDataCompressor", "vtkLZMADataCompressor")
 _BLOCKS_A_TASK = 64
-_DAMAGE = (
+DAMAGE = (
     ElementTree.ParseError, KeyError, IndexError, TypeError, ValueError, zlib.error, lzma.LZMAError,
 )  # fmt: skip
 
@@ -26,7 +26,7 @@ _DAMAGE = (
 def read_vtk_xml(path: Path) -> MeshFile:
     try:
         return _read(path)
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise hpcsim.InputError(
             f"{path}: this is no VTK XML file, or it is damaged or cut short ({error})"
         ) from None
@@ -45,12 +45,12 @@ def _read(path: Path) -> MeshFile:
             f"{path}: it must hold an UnstructuredGrid or a PolyData in one piece, "
             f"not a {root.get('type')} in {len(root.findall('*/Piece'))}"
         )
-    if (compressor := root.get("compressor", "")) not in ("", *_COMPRESSORS):
+    if (compressor := root.get("compressor", "")) not in ("", *COMPRESSORS):
         raise hpcsim.InputError(f"{path}: {compressor} is not supported: save it with ZLib")
     order: Literal["<", ">"] = ">" if root.get("byte_order") == "BigEndian" else "<"
     header = np.dtype(root.get("header_type", "UInt32").lower()).newbyteorder(order)
     raw = root.find("AppendedData[@encoding='raw']") is not None
-    decoder = _Decoder(order, header, compressor, appended, raw)
+    decoder = Decoder(order, header, compressor, appended, raw)
 
     def arrays(section: str) -> dict[str, Values]:
         found = pieces[0].findall(f"{section}/DataArray")
@@ -75,7 +75,7 @@ def _read(path: Path) -> MeshFile:
 
 
 @dataclass(frozen=True)
-class _Decoder:
+class Decoder:
     order: Literal["<", ">"]
     header: np.dtype
     compressor: str
@@ -124,7 +124,7 @@ class _Decoder:
         _, full, last, *packed = np.frombuffer(take(0, size), self.header).tolist()
         starts = [0, *np.cumsum(packed).tolist()]
         data = take(length(size), starts[-1])
-        expand = zlib.decompress if self.compressor == _COMPRESSORS[0] else lzma.decompress
+        expand = zlib.decompress if self.compressor == COMPRESSORS[0] else lzma.decompress
         whole = np.empty(count and (count - 1) * full + (last or full), np.uint8)
 
         def fill(first: int) -> None:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 import hpcsim
-from hpcsim_cardiac.cells.pacing import on_the_cpu
 from hpcsim_cardiac.single.beat import APD90, MEASURES, UPSTROKE, Beater
 from hpcsim_cardiac.single.protocol import Protocol
 
@@ -56,7 +55,7 @@ class Experiment:
         """`cells` counts those of all ranks, so that the bits do not depend on the ranks."""
         context = self._context
         spared = cells <= _FEW_CELLS and context.device.target.kind == "gpu"
-        return Beater(self._protocol, on_the_cpu(context.precision) if spared else context)
+        return Beater(self._protocol, hpcsim.host_context(context.precision) if spared else context)
 
     def advance(self, stages: int) -> None:
         """Collective."""

@@ -53,8 +53,11 @@ def node_update(
             if not mixed or models[at] == number:
                 own = constants[at][:count] if varied else ()
                 reaction, after = step(V, states[at][:size], stimulus, dt, share, own)
-                for component, value in enumerate(after):
-                    states[at][component] = value
+                if size == widest:  # One test for NaN then serves all the states.
+                    states[at] = after
+                else:
+                    for component, value in enumerate(after):
+                        states[at][component] = value
                 V_next = V + (V * share + dt * (diffusion + reaction))
         new[at] = V_next
         # Chosen here, so that no register holds them while the cell is stepped.
