@@ -1,1 +1,1 @@
-"""The job `cardiac.tissue`: the monodomain equation on a box."""
+"""The job `cardiac.tissue`: the monodomain equation on a box, a mesh or voxels."""

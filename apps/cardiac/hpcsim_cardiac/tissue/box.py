@@ -97,7 +97,7 @@ class Box:
         return covers[::-1]
 
     def sphere(self, key: str, centre_mm: Sequence[float], radius_mm: float) -> tuple[Any, Any]:
-        """The nodes that it reaches, by their numbers in C order, and the share of each one's cell."""
+        """The nodes that it reaches, by their numbers in C order, and their cells' shares."""
         self._check_dimensions(f"{key}.centre", centre_mm)
         # Enough samples for a sphere that is smaller than a cell.
         samples = int(np.clip(8 * max(self.spacing_mm) / radius_mm, 4, 64))

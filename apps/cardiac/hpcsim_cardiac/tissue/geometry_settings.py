@@ -30,7 +30,7 @@ class FibreRule(hpcsim.Settings):
     labels: Annotated[list[int], Field(min_length=3, max_length=4)] = Field(default=[1, 2, 3, 4])
     """Its values on the base, the epicardium, and the left and any right endocardium."""
     layers: bool = False
-    """Replace the tags by 1, 2 and 3 for the inner 30%, the middle and the outer 30% of the wall."""
+    """Replace the tags by 1, 2 and 3 for the inner 30%, the middle and the outer 30%."""
 
 
 class Geometry(hpcsim.Settings):
@@ -81,6 +81,8 @@ class Geometry(hpcsim.Settings):
             raise ValueError(f"{sources[0]} needs a spacing_mm")
         if self.refine and not self.is_mesh:
             raise ValueError("refine is for meshes: voxels and grids take a smaller spacing_mm")
+        if self.fibres and self.fibre_array:
+            raise ValueError("give fibres or fibre_array, not both")
         if self.fibre_direction and (self.fibre_rule or not any(self.fibre_direction)):
             raise ValueError("fibre_direction needs a length, and no fibre_rule beside it")
         return self

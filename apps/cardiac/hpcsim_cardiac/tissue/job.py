@@ -19,7 +19,13 @@ from hpcsim_cardiac.tissue.monodomain import NO_TISSUE, Numbers, node_update
 from hpcsim_cardiac.tissue.problem import Problem, pose
 from hpcsim_cardiac.tissue.settings import TissueSettings
 from hpcsim_cardiac.tissue.shape import files_beside
-from hpcsim_cardiac.tissue.states import check_states, first_states, state_name, state_writers
+from hpcsim_cardiac.tissue.states import (
+    check_states,
+    first_states,
+    load_state,
+    state_name,
+    state_writers,
+)
 from hpcsim_cardiac.tissue.stimuli import Stimuli
 
 _QUIET_EVERY_MS = 10
@@ -78,10 +84,10 @@ def estimate(settings: TissueSettings) -> hpcsim.Estimate:
     )
 
 
-def _starting(settings: TissueSettings, domain: Domain, table: Any, rows: Any) -> dict[str, Any]:
-    """Collective. The fields of the potential and of the states. The rest is from `first_states`."""
+def _starting(domain: Domain, table: Any, rows: Any) -> dict[str, Any]:
+    """Collective. The fields of the potential and of the states, from `first_states`."""
     layout, parts = domain.layout, {"V": table[:, 0], "states": table[:, 1:]}
-    fields = {
+    return {
         name: layout.field(
             part[0] if rows is None else lambda ids, part=part: part[rows[ids]],
             dtype=layout.context.dtype,
@@ -89,11 +95,6 @@ def _starting(settings: TissueSettings, domain: Domain, table: Any, rows: Any) -
         )
         for name, part in parts.items()
     }
-    if settings.initial.state:
-        saved = hpcsim.SavedFields(settings.initial.state)
-        for name, field in fields.items():
-            saved.read(name, field)
-    return fields
 
 
 def setup(settings: TissueSettings, context: hpcsim.Context) -> hpcsim.Simulation:
@@ -104,7 +105,9 @@ def setup(settings: TissueSettings, context: hpcsim.Context) -> hpcsim.Simulatio
     domain = open_domain(problem, substrate, context)
     layout = domain.layout
     start = context.once(first_states, settings, problem, substrate, context.dtype)
-    cell_fields = _starting(settings, domain, *start)
+    cell_fields = _starting(domain, *start)
+    if settings.initial.state:
+        load_state(settings.initial.state, problem, cell_fields, start[1])
     V, states = cell_fields.values()
     spare = layout.field()
     models: Any = 0

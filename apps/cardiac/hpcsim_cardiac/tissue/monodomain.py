@@ -7,7 +7,6 @@ import numpy as np
 
 import hpcsim
 from hpcsim_cardiac.cells.cell import Cell, dither
-from hpcsim_cardiac.geometry.voxel_diffusion import diffusion_at
 from hpcsim_cardiac.measures.beats import Levels, crossing_notes
 
 NO_TISSUE = -1
@@ -90,6 +89,9 @@ def grid_kernel(update: Callable[..., None], dimensions: int) -> hpcsim.Kernel:
 
 
 def voxel_kernel(update: Callable[..., None]) -> hpcsim.Kernel:
+    # It brings in SciPy, which a plain box starts sooner without.
+    from hpcsim_cardiac.geometry.voxel_diffusion import diffusion_at
+
     call = "update((0, 0, 0), flow(old, links, scale), "
     return hpcsim.stencil(
         _kernel("links, scale", call, update, flow=diffusion_at), approximate=True

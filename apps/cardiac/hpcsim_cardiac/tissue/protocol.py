@@ -27,7 +27,10 @@ def site_in(key: str, stimulus: Stimulus, substrate: Substrate, settings: Tissue
     if name := stimulus.region:
         if name not in settings.region:
             raise hpcsim.InputError(f"{key}.region is {name}, but the case has no [region.{name}]")
-        shares = shape.touched(pieces_of(f"region.{name}", settings.region[name], shape))
+        pieces = pieces_of(f"region.{name}", settings.region[name], shape)
+        # Beside a lesion, a node's volume is that of its elements that conduct.
+        own = np.where(substrate.live, shape.shares(substrate.conducting), 1)
+        shares = shape.shares(pieces & substrate.conducting) / own
     elif stimulus.vertices:
         shares = shape.vertices(stimulus.vertices)
     else:
@@ -35,7 +38,7 @@ def site_in(key: str, stimulus: Stimulus, substrate: Substrate, settings: Tissue
         shares = shape.anatomy.node_shares(inside)
     ids = np.flatnonzero((shares > 0) & substrate.live)
     if not ids.size:
-        why = "all that it covers is out of the tissue" if shares.any() else shape.extent
+        why = "all that it covers is out of the tissue" if name or shares.any() else shape.extent
         raise hpcsim.InputError(f"{key} covers no tissue: {why}")
     return Nodes(ids, shares[ids].astype(float))
 

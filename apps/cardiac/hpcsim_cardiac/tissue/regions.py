@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 import hpcsim
+from hpcsim_cardiac.cells.cell import CellSpec
+from hpcsim_cardiac.tissue.lesions import sealed
 from hpcsim_cardiac.tissue.settings import Properties, Region, Sphere, Tissue, TissueSettings
 from hpcsim_cardiac.tissue.shape import Shape
 
@@ -20,6 +22,12 @@ class Model:
     source: str | Path
     voltage: str | None
     stimulus: str | None
+    time_unit: str | None
+    voltage_unit: str | None
+
+    @property
+    def spec(self) -> CellSpec:
+        return CellSpec(**vars(self))
 
 
 @dataclass(frozen=True)
@@ -52,22 +60,28 @@ class Kind:
 
 def _model(properties: Properties) -> Model:
     assert properties.cell
-    return Model(properties.cell, properties.cell_voltage, properties.cell_stimulus)
+    return Model(properties.cell, *properties.cell_hints)
 
 
 def sort_pieces(settings: TissueSettings, shape: Shape) -> tuple[list[Kind], Any]:
     """The kinds that occur, and each piece's. A later region goes over an earlier one."""
     kinds, numbers = [Kind.of(settings.tissue)], np.zeros(len(shape.anatomy.tags), np.int32)
     stimulated = {each.region for each in settings.stimulus.values()}
+    lesions = np.zeros(len(numbers), bool)
     for name, region in settings.region.items():
         if not (region.changes_anything or name in stimulated):
             raise hpcsim.InputError(
                 f"region.{name} of {shape.anatomy.source} has no settings, and no stimulus names "
                 "it: give it a cell, constants or a conductivity, or conducting = false"
             )
-        if (region.cell_voltage or region.cell_stimulus) and not region.cell:
-            raise hpcsim.InputError(f"region.{name} names a cell's variables, but no cell")
+        if any(region.cell_hints) and not region.cell:
+            raise hpcsim.InputError(f"region.{name} names a cell's variables or units, but no cell")
         covered = pieces_of(f"region.{name}", region, shape)
+        if region.conducting:
+            lesions &= ~covered
+        elif region.conducting is False and shape.mesh and not region.fraction:
+            covered |= sealed(shape.mesh, lesions | covered) & ~lesions
+            lesions |= covered
         numbers[covered] += len(kinds)
         kinds += [kind.under(region) for kind in kinds]
         present = np.flatnonzero(np.bincount(numbers))
@@ -101,7 +115,7 @@ def pieces_of(key: str, region: Region, shape: Shape) -> Any:
 
 
 def places_of(key: str, box_mm: Any, sphere_mm: Sphere | None, shape: Shape) -> list[Inside]:
-    """A sheet or a cable takes fewer coordinates, and the place then has no bounds along the rest."""
+    """A sheet or a cable takes fewer coordinates, which leave the other axes unbounded."""
     places: list[Inside] = []
     if box_mm:
         corners = np.array([shape.position(f"{key}.box_mm", each) for each in box_mm])
@@ -115,4 +129,5 @@ def places_of(key: str, box_mm: Any, sphere_mm: Sphere | None, shape: Shape) -> 
 
 def _tags(tags: Any) -> str:
     found = np.unique(tags).tolist()
-    return f"tag{'s' * (len(found) > 1)} {', '.join(map(str, found[:12]))}{', ...' * (len(found) > 12)}"
+    listed = ", ".join(map(str, found[:12])) + ", ..." * (len(found) > 12)
+    return f"tag{'s' * (len(found) > 1)} {listed}"

@@ -1,7 +1,7 @@
 """The keys of a `cardiac.tissue` case."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -51,6 +51,10 @@ class Properties(hpcsim.Settings):
     """The model's variable that is the membrane potential, if it is not found."""
     cell_stimulus: str | None = None
     """The model's variable that is the stimulus current, if it is not found."""
+    cell_time_unit: Literal["ms", "s"] | None = None
+    """The model's unit of time, in place of what its file says."""
+    cell_voltage_unit: Literal["mV", "V"] | None = None
+    """The same for its potential."""
     parameters: Constants = Field(default_factory=dict)
     """A constant of the model, and its value in the model's unit, or a file with one a node."""
     scales: Constants = Field(default_factory=dict)
@@ -71,6 +75,10 @@ class Properties(hpcsim.Settings):
                 "extracellular_S_per_m"
             )
         return self
+
+    @property
+    def cell_hints(self) -> tuple[str | None, ...]:
+        return self.cell_voltage, self.cell_stimulus, self.cell_time_unit, self.cell_voltage_unit
 
     @property
     def monodomain_S_per_m(self) -> tuple[float, ...] | None:

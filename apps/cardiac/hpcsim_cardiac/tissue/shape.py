@@ -1,33 +1,29 @@
-"""The anatomy that [geometry] describes, and how a case's places and files map onto it."""
+"""How a case's places and files map onto its anatomy."""
 
-import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import hpcsim
-from hpcsim_cardiac.formats.meshes import mesh_files
 from hpcsim_cardiac.formats.opencarp import read_elements, read_node_values, read_vertices
-from hpcsim_cardiac.geometry.box_mesh import box_mesh
-from hpcsim_cardiac.geometry.fibres import with_layers, with_rule_based_fibres
-from hpcsim_cardiac.geometry.mesh import Mesh
-from hpcsim_cardiac.geometry.mesh_reading import read_mesh
-from hpcsim_cardiac.geometry.surfaces import surfaces_of_labels, surfaces_of_shape
-from hpcsim_cardiac.geometry.ventricles import ventricle_mesh, ventricle_voxels
-from hpcsim_cardiac.geometry.voxelise import voxels_of_image, voxels_of_mesh, voxels_of_surface
-from hpcsim_cardiac.geometry.voxels import Voxels
 from hpcsim_cardiac.tissue.geometry_settings import Geometry
+
+if TYPE_CHECKING:
+    from hpcsim_cardiac.geometry.mesh import Mesh
+    from hpcsim_cardiac.geometry.voxels import Voxels
 
 
 @dataclass(frozen=True)
 class Shape:
     """`dimensions` are those of a box, whose positions have so many coordinates; or else 3."""
 
-    anatomy: Mesh | Voxels
+    anatomy: "Mesh | Voxels"
+    mesh: "Mesh | None"
+    """The anatomy, unless that is voxels."""
     dimensions: int
     renumbered: bool
     """Whether it was made from a file whose nodes and elements are not its own."""
@@ -58,16 +54,22 @@ class Shape:
 
     def touched(self, pieces: Any) -> Any:
         """Whether each node belongs to any of these pieces."""
-        if isinstance(self.anatomy, Voxels):
+        if not self.mesh:
             return pieces
-        return self.anatomy.used if pieces.all() else self.anatomy.lumped(pieces.astype(float)) > 0
+        return self.mesh.used if pieces.all() else self.mesh.lumped(pieces.astype(float)) > 0
+
+    def shares(self, pieces: Any) -> Any:
+        """The share of each node's volume that lies in these pieces."""
+        if not (mesh := self.mesh):
+            return pieces.astype(float)
+        return mesh.lumped(mesh.volumes_mm3 * pieces) / np.where(mesh.used, mesh.node_volumes(), 1)
 
     def lots(self, seed: int) -> Any:
         """A random number for each piece. Refinement keeps an element's."""
         random = np.random.default_rng(seed)
-        if isinstance(self.anatomy, Voxels):
+        if not self.mesh:
             return random.random(len(self.anatomy.tags))
-        return random.random(self.anatomy.file_elements)[self.anatomy.parents]
+        return random.random(self.mesh.file_elements)[self.mesh.parents]
 
     def listed(self, path: Path) -> Any:
         """Whether each piece is in the file's list of elements."""
@@ -86,19 +88,19 @@ class Shape:
         values = read_node_values(path, self._file_nodes(path))
         return self._carried(np.where(np.isnan(values), default, values))
 
-    def _mesh(self, path: Path) -> Mesh | None:
+    def _mesh(self, path: Path) -> "Mesh | None":
         if self.renumbered:
             raise hpcsim.InputError(
                 f"{path} counts nodes or elements, but {self.anatomy.source} is turned into "
                 "voxels: give places by tags, boxes or spheres"
             )
-        return self.anatomy if isinstance(self.anatomy, Mesh) else None
+        return self.mesh
 
     def _file_nodes(self, path: Path) -> int:
         return mesh.file_nodes if (mesh := self._mesh(path)) else len(self.anatomy.tags)
 
     def _carried(self, values: Any) -> Any:
-        return self.anatomy.carried(values) if isinstance(self.anatomy, Mesh) else values
+        return self.mesh.carried(values) if self.mesh else values
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,11 @@ def _paths(value: Any) -> Iterator[Path]:
 
 def files_beside(geometry: Geometry) -> list[Path]:
     """A mesh may be several files."""
-    return list(mesh_files(geometry.mesh)) if geometry.mesh else []
+    if not geometry.mesh:
+        return []
+    from hpcsim_cardiac.formats.meshes import mesh_files
+
+    return list(mesh_files(geometry.mesh))
 
 
 def shape_of(geometry: Geometry) -> Shape:
@@ -137,55 +143,10 @@ def shape_of(geometry: Geometry) -> Shape:
 
 @functools.lru_cache(maxsize=1)
 def _shape_of(stamped: Stamped) -> Shape:
+    # A plain box starts sooner without SciPy and the readers.
+    from hpcsim_cardiac.tissue.sources import anatomy_of
+
     geometry: Geometry = stamped.settings
-    anatomy = _with_fibres(_anatomy(geometry), geometry)
-    if isinstance(anatomy, Mesh):
-        anatomy = anatomy.refined(geometry.refine)
-    dimensions = len(geometry.size_mm or "xyz")
-    return Shape(anatomy, dimensions, bool(geometry.mesh and geometry.spacing_mm))
-
-
-def _anatomy(geometry: Geometry) -> Mesh | Voxels:
-    spacing: Any = geometry.spacing_mm
-    if geometry.image:
-        return voxels_of_image(geometry.image, geometry.image_unit, spacing)
-    if geometry.heart:
-        return ventricle_mesh(spacing) if geometry.is_mesh else ventricle_voxels(spacing)
-    if size := geometry.size_mm:
-        # A sheet or a cable is one voxel thick.
-        padded = [*size, spacing, spacing][:3]
-        return box_mesh(size, spacing) if geometry.is_mesh else Voxels.full(padded, spacing)
-    assert geometry.mesh
-    mesh = read_mesh(
-        geometry.mesh,
-        geometry.mesh_unit,
-        geometry.fibres or geometry.fibre_array,
-        sheets=geometry.sheet_array,
-        tags=geometry.tag_array,
-        **geometry.model_dump(include={"thickness_mm", "line_area_mm2"}, exclude_none=True),
-    )
-    if not spacing:
-        return mesh
-    return voxels_of_mesh(mesh, spacing) if 4 in mesh.cells else voxels_of_surface(mesh, spacing)
-
-
-def _with_fibres(anatomy: Any, geometry: Geometry) -> Mesh | Voxels:
-    if direction := geometry.fibre_direction:
-        along = np.array([*direction, 0, 0][:3])
-        along /= abs(along).max()
-        along /= np.linalg.norm(along)
-        # The sheets lie level, as far as they can.
-        across = np.cross([0, 0, 1], along) if along[:2].any() else np.array([0.0, 1, 0])
-        fibres, sheets = (
-            np.tile((each / np.linalg.norm(each)).astype(np.float32), (len(anatomy.tags), 1))
-            for each in (along, across)
-        )
-        return dataclasses.replace(anatomy, fibres=fibres, sheets=sheets)
-    if rule := geometry.fibre_rule:
-        if rule.array:
-            surfaces = surfaces_of_labels(anatomy, rule.array, rule.labels)
-        else:
-            surfaces = surfaces_of_shape(anatomy)
-        anatomy = with_rule_based_fibres(anatomy, surfaces, rule.endo_deg, rule.epi_deg)
-        return with_layers(anatomy) if rule.layers else anatomy
-    return anatomy
+    anatomy: Any = anatomy_of(geometry)
+    dimensions, renumbered = len(geometry.size_mm or "xyz"), geometry.mesh and geometry.spacing_mm
+    return Shape(anatomy, anatomy if geometry.is_mesh else None, dimensions, bool(renumbered))

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,22 +38,40 @@ def check_states(settings: TissueSettings, problem: Problem) -> None:
             f"and {', '.join(own['titles'])} here"
         )
     if (stored["nodes"], stored["fingerprint"]) != (own["nodes"], own["fingerprint"]):
-        hint = ". A box with regions is made of voxels: give both cases geometry.elements"
+        hint = ". A box with regions is made of voxels: give both geometry.elements = 'voxels'"
         raise hpcsim.InputError(
             f"{path} is of another tissue: its {stored['nodes']:,} nodes ({stored['elements']}) "
             f"differ in place or in cell model from these {own['nodes']:,} ({own['elements']})"
-            + hint
-            * ({stored["elements"], own["elements"]} == {"grid", "voxels"})
+            + (hint if {stored["elements"], own["elements"]} == {"grid", "voxels"} else "")
         )
 
 
 def _notes(problem: Problem) -> dict[str, Any]:
     return {
         "cardiac_state_format": FORMAT,
-        "cells": [[list(cell.names), list(cell.origins)] for cell in problem.cells],
+        "cells": [list(cell.names) for cell in problem.cells],
+        "origins": [list(cell.origins) for cell in problem.cells],
         "titles": [cell.title for cell in problem.cells],
         **{key: getattr(problem, key) for key in ("nodes", "elements", "fingerprint")},
     }
+
+
+def load_state(
+    path: Path, problem: Problem, fields: Mapping[str, hpcsim.Field], models: Any
+) -> None:
+    """Collective. `models` has each node's, or is None if there is only one."""
+    saved, states = hpcsim.SavedFields(path), fields["states"]
+    for name, field in fields.items():
+        saved.read(name, field)
+    # Other constants may make other states stiff, and those are measured from another origin.
+    shifts = np.zeros((len(problem.cells), max(len(cell.names) for cell in problem.cells)))
+    for row, origins, cell in zip(shifts, saved.notes["origins"], problem.cells):
+        row[: len(origins)] = np.subtract(origins, cell.origins)
+    if shifts.any():
+        layout: Any = states.layout
+        own = shifts[0 if models is None else models[layout.ids]]
+        with states.edit() as view:
+            view += layout.context.xp.asarray(own.astype(view.dtype))
 
 
 def state_writers(

@@ -1,14 +1,14 @@
 """What the tissue is at each node: its cell model, that model's constants, and its coupling."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import hpcsim
-from hpcsim_cardiac.cells.cell import Cell, CellSpec
+from hpcsim_cardiac.cells.cell import Cell
 from hpcsim_cardiac.cells.load import load_cell
 from hpcsim_cardiac.geometry.anatomy import Diffusion
 from hpcsim_cardiac.tissue.regions import Kind, Model, sort_pieces
@@ -28,6 +28,8 @@ class Substrate:
     cells: tuple[Cell, ...]
     models: Any
     """Each node's place in `cells`."""
+    conducting: Any
+    """Whether a piece is tissue."""
     live: Any
     """Whether a node touches any tissue that conducts."""
     constants: Any
@@ -65,7 +67,7 @@ def cell_of(kinds: Sequence[Kind]) -> tuple[Cell, tuple[str, ...]]:
         {name: value for name, value in table.items() if name not in varying}
         for table in (first.parameters, first.scales)
     )
-    spec = CellSpec(model.source, values, scales, varying, model.voltage, model.stimulus)  # type: ignore[arg-type]
+    spec = replace(model.spec, values=values, scales=scales, varying=varying)  # type: ignore[arg-type]
     return load_cell(spec), varying
 
 
@@ -77,7 +79,8 @@ def build_substrate(settings: TissueSettings, shape: Shape) -> Substrate:
             f"the regions have {len(models)} cell models, and the limit is {MOST_MODELS}: "
             "let regions of one model differ by parameters or scales"
         )
-    live = shape.touched(np.array([kind.conducting for kind in kinds])[numbers])
+    conducting = np.array([kind.conducting for kind in kinds])[numbers]
+    live = shape.touched(conducting)
     if not live.any():
         raise hpcsim.InputError(
             f"{shape.anatomy.source}: the regions leave no tissue that conducts"
@@ -87,13 +90,16 @@ def build_substrate(settings: TissueSettings, shape: Shape) -> Substrate:
     cells, varying = zip(*(cell_of([k for k in kinds if k.model == model]) for model in models))
     constants = None
     if any(varying):
-        node_kinds = shape.anatomy.node_labels(numbers)
+        # Kinds whose cells are alike vote as one, so that a lesion or a stimulus changes no cell.
+        alike = [(kind.model, kind.parameters, kind.scales) for kind in kinds]
+        firsts = np.array([alike.index(each) for each in alike], np.int32)
+        node_kinds = shape.anatomy.node_labels(firsts[numbers])
         # Where three kinds meet, the largest need not be of the largest model.
         strays = model_of_kind[node_kinds] != node_models
         node_kinds[strays] = np.unique(model_of_kind, return_index=True)[1][node_models[strays]]
         constants = _constants(shape, kinds, node_kinds, dict(zip(models, zip(cells, varying))))
     diffusion = shape.anatomy.diffusion(_diffusivities(kinds, settings.tissue, shape)[numbers])
-    return Substrate(shape, diffusion, cells, node_models, live, constants)
+    return Substrate(shape, diffusion, cells, node_models, conducting, live, constants)
 
 
 def _diffusivities(kinds: Sequence[Kind], tissue: Tissue, shape: Shape) -> Any:
