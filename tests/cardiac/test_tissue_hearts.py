@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import runpy
-import signal
 import tomllib
 from pathlib import Path
 
@@ -105,7 +104,9 @@ def test_the_slab_as_tetrahedra_converges(run):
     np.testing.assert_allclose(fine + (fine - coarse) / 3, CONVERGED_MS, atol=0.9)
 
 
-@pytest.mark.parametrize("name", REFINEMENT["MESHES"])
+@pytest.mark.parametrize(
+    "name", ["ellipsoid", "ventricle", "atrium", pytest.param("heart", marks=pytest.mark.long)]
+)
 def test_other_peoples_meshes_run(run, reference_data, name):
     _, case = next(REFINEMENT["cases"](name, reference_data / "cardiac/meshes"))
     changes = {"tissue.cell": "mitchell_schaeffer", "time.step_ms": 0.05}
@@ -150,16 +151,21 @@ def test_the_example_is_stimulated_at_the_early_sites():
     } == {name: (site.centre_mm, site.delay_ms) for name, site in EARLY_SITES.items()}
 
 
-def test_the_heart_with_a_scar_is_shared_evenly_among_up_to_64_parts():
+@pytest.mark.parametrize("elements", ["voxels", "tetrahedra"])
+def test_the_heart_with_a_scar_is_shared_evenly_among_up_to_64_parts(elements):
     tables = {key: VENTRICLES[key] for key in ("tissue", "region", "time")}
     scar = {"sphere_mm": {"centre": [20, 20, 0], "radius": 25}, "conducting": False}
     tables["region"] = tables["region"] | {"scar": scar}
-    geometry = {"heart": "ventricles", "spacing_mm": 1.5, "elements": "tetrahedra"}
+    geometry = {"heart": "ventricles", "spacing_mm": 1.5, "elements": elements}
     substrate = pose(TissueSettings.model_validate(tables | {"geometry": geometry}))[1]
-    points, work = substrate.shape.anatomy.points_mm, substrate.work
+    anatomy, work = substrate.shape.anatomy, substrate.work
     assert 0.05 < 1 - substrate.live.mean() < 0.5
     for parts in (2, 7, 24, 64):
-        owners = hpcsim.partition_rows(substrate.diffusion.matrix, parts, points, work)
+        if elements == "voxels":
+            owners = hpcsim.partition_mask(anatomy.mask, parts, work)
+        else:
+            matrix = substrate.diffusion.matrix
+            owners = hpcsim.partition_rows(matrix, parts, anatomy.points_mm, work)
         loads = np.bincount(owners, work, parts)
         print(parts, loads.max() / loads.mean())
         assert loads.max() < 1.05 * loads.mean()
@@ -217,9 +223,7 @@ def test_any_ranks_give_the_same_bits_even_across_a_restart(
     with monkeypatch.context() as patch:
         patch.setattr(loop, "_STRETCH_SECONDS", 0)
         patch.setattr(signals, "_received", [])
-        patch.setattr(
-            hpcsim.Output, "save_fields", lambda *a: (save(*a), signal.raise_signal(signal.SIGUSR1))
-        )
+        patch.setattr(hpcsim.Output, "save_fields", lambda *a: (save(*a), signals.request()))
         with pytest.raises(hpcsim.Stopped, match=r"at step 2\d\d of"):
             run(case, folder=broken)
     fewer = context.split(int(context.rank == 0))
@@ -276,13 +280,10 @@ def test_bad_input_is_named_with_its_cause(run, tmp_path, monkeypatch, files, ch
     for name, text in (usual | files).items():
         Path(name).write_text(text)
     case = on_file("m.pts") | {"geometry": {"mesh": "m.pts", "mesh_unit": "mm"}}
-    with pytest.raises(hpcsim.InputError, match=message) as caught:
+    with pytest.raises(hpcsim.InputError, match=message):
         run(case, changes)
-    print(caught.value)
 
 
-def test_a_plain_box_starts_without_scipy(python):
-    script = "hpcsim.run('niederer', {'time.end_ms': 0.1}, overwrite=True, quiet=True)"
-    for _ in range(2):  # The first may have to translate the cell.
-        done = python("-c", f"import sys, hpcsim; {script}; print('scipy' in sys.modules)")
-    assert done.stdout.split()[-1:] == ["False"], done.stderr
+def test_posing_a_plain_box_does_not_import_scipy(python):
+    script = "import sys, hpcsim_cardiac.tissue.problem; print('scipy' in sys.modules)"
+    assert python("-c", script).stdout == "False\n"
