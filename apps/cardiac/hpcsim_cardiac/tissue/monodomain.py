@@ -28,6 +28,7 @@ def node_update(
     `models` is read only if the tissue is `mixed`, and `constants` only if they are `varied`.
     """
     kinds = tuple((cell.step, len(cell.names), len(cell.defaults)) for cell in cells)
+    widest = max(len(cell.names) for cell in cells)
     epsilon, note = np.finfo(dtype).eps, crossing_notes(beats)
 
     def update(
