@@ -99,6 +99,7 @@ def _survey(
     latest: Any,
     kept: Any,
     activated: hpcsim.Sum,
+    firsts: hpcsim.Sum,
     cycling: hpcsim.Sum,
     cycles: hpcsim.Sum,
     ended: hpcsim.Sum,
@@ -112,6 +113,7 @@ def _survey(
     count, time, before, _, apd = latest[at]
     first[at] = kept[at][0] if time >= 0 else math.nan
     activated.add(time >= 0)
+    firsts.add(round(kept[at][0] / _TICK_MS) if time >= 0 else 0)
     cycling.add(before >= 0)
     cycles.add(round((time - before) / _TICK_MS) if before >= 0 else 0)
     ended.add(apd >= 0)
@@ -125,10 +127,11 @@ def _survey(
 
 @dataclass(frozen=True)
 class Survey:
-    """Over all nodes. Times are NEVER if there are none, and means are None."""
+    """Over all nodes. A time is NEVER if there is none, and an interval is None."""
 
     activated: int
     earliest_ms: float
+    mean_first_ms: float
     last_first_ms: float
     """The latest of the first activations."""
     last_ms: float
@@ -150,14 +153,16 @@ class Beats:
 
     def survey(self, first: hpcsim.Field) -> Survey:
         """Collective. It also fills `first` with the first activations, or NaN."""
-        kinds = [*[hpcsim.Sum] * 5, hpcsim.Min, *[hpcsim.Max] * 4]
+        kinds = [*[hpcsim.Sum] * 6, hpcsim.Min, *[hpcsim.Max] * 4]
         totals = [kind(first.context) for kind in kinds]
         _survey(first, self.latest, self.kept, *totals)
-        activated, cycling, cycles, ended, apds, earliest, *lasts, beats = (t.value for t in totals)
-        last_first, last, last_before = lasts
+        values = [total.value for total in totals]
+        activated, firsts, cycling, cycles, ended, apds = values[:6]
+        earliest, last_first, last, last_before, beats = values[6:]
         return Survey(
             int(activated),
             earliest if activated else NEVER,
+            firsts * _TICK_MS / activated if activated else NEVER,
             last_first,
             last,
             last_before,

@@ -69,9 +69,10 @@ def _nearness(coordinates: Sequence[Any], electrode: Sequence[float], spacing_mm
     return 1 / np.maximum(np.sqrt(squares), spacing_mm / 2)
 
 
-def _on_grid(problem: Problem, electrode: Sequence[float], indices: Sequence[Any]) -> Any:
-    """Masses times the grid's own operator on the nearness, at nodes indexed by x, y and z."""
+def _on_grid(problem: Problem, electrode: Sequence[float], at_mm: Sequence[Any]) -> Any:
+    """Masses times the grid's own operator on the nearness, at nodes given by x, y and z."""
     box: Any = problem.box
+    indices = [np.rint(x / h) for x, h in zip(at_mm, box.spacing_mm)]
 
     def nearness(axis: int, side: int) -> Any:
         moved, last = list(indices), box.nodes[axis] - 1

@@ -37,6 +37,7 @@ _MAPS = {
     "last_activation_ms": "Last activation (ms)",
     "cycle_length_ms": "Last cycle length (ms)",
 }
+_LEVEL_MAPS = VELOCITY, "apd_ms", "cycle_length_ms"
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,9 @@ def write_report(
             # Stimuli, collisions and rotors' cores give a few values far from the rest.
             tail = {VELOCITY: 5, "cycle_length_ms": 1, "last_activation_ms": 1}.get(name, 0)
             low, high = np.percentile(known, [tail, 100 - tail]).tolist()
-            show(title, maps[name], low, high, camera.caption)
+            # A value that is the same all over should not show its rounding.
+            margin = max(0, 0.05 * high - (high - low)) / 2 * (name in _LEVEL_MAPS)
+            show(title, maps[name], low - margin, high + margin, camera.caption)
     _curves(report, "Probes", readings.times_ms, readings.traces_mV)
     if film and any(film.counts):
         counts = {"count": film.counts}
@@ -90,8 +93,11 @@ def write_report(
         leads = signals.leads_mV
         own = {k: v for k, v in signals.unipolar_mV.items() if not (leads and k in STANDARD_MM)}
         _curves(report, "Unipolar electrograms", signals.times_ms, own)
-        if leads:
-            report.panels("Pseudo-ECG", signals.times_ms, leads, "Time (ms)", "mV")
+        for title, names in (("limb", list(leads)[:6]), ("chest", list(leads)[6:])):
+            if chosen := {name: leads[name] for name in names}:
+                report.panels(
+                    f"Pseudo-ECG: {title} leads", signals.times_ms, chosen, "Time (ms)", "mV"
+                )
     if names := list(readings.traces_mV)[:_MOST_ROWS]:
         columns = {
             "Probe": names,

@@ -34,7 +34,9 @@ def last_pulse(trains: Sequence[Train], step: int) -> float:
 
 def is_sustained(survey: Survey, pulse_ms: float, end_ms: float) -> bool:
     """Whether a wave travels at the end that the last pulse cannot have sent straight there."""
-    crossing_ms = survey.last_first_ms - survey.earliest_ms
+    # How long the first beat took, but for any few nodes that only a much later one reached.
+    start = survey.earliest_ms
+    crossing_ms = min(survey.last_first_ms - start, 3 * (survey.mean_first_ms - start))
     return survey.last_before_ms > pulse_ms and survey.last_ms > max(
         end_ms - _RECENT_MS, pulse_ms + crossing_ms
     )
