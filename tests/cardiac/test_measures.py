@@ -62,7 +62,7 @@ def measure(context, request):
 
 
 def crossings(time, V, level, sign):
-    at = np.flatnonzero(np.diff((V >= level).astype(int)) == sign)
+    at = np.flatnonzero(np.diff((level <= V).astype(int)) == sign)
     return time[at] + (level - V[at]) / (V[at + 1] - V[at]) * (time[at + 1] - time[at])
 
 
@@ -78,7 +78,7 @@ def test_each_beat_is_timed_as_in_a_trace_of_every_step(measure, elements):
     apds = downs - ups
     listed = [each["a"] for each in (run.activations_ms, run.repolarisations_ms, run.apds_ms)]
     np.testing.assert_allclose(listed, [ups, downs, apds], atol=2e-3)
-    expected = {"beats": 3, "last_activation_ms": ups[2], "last_apd_ms": apds[2]}
+    expected = {"beats": 3, "last_activity_ms": ups[2], "last_apd_ms": apds[2]}
     for name, times in {"activation": ups, "repolarisation": downs, "apd": apds}.items():
         expected |= {f"{name}_ms": times[0], f"{name}_2_ms": times[1]}
     expected["cycle_length_ms"] = ups[2] - ups[1]
@@ -86,7 +86,7 @@ def test_each_beat_is_timed_as_in_a_trace_of_every_step(measure, elements):
     assert {name: each[0] for name, each in run.maps.items()} == pytest.approx(expected, abs=2e-3)
     assert run.apd_ms == pytest.approx(run.maps["last_apd_ms"].mean(), abs=2e-3)
     assert run.cycle_length_ms == pytest.approx(run.maps["cycle_length_ms"].mean(), abs=2e-3)
-    assert run.last_activity_ms == run.maps["last_activation_ms"].max() and not run.sustained
+    assert run.last_activity_ms == run.maps["last_activity_ms"].max() and not run.sustained
 
 
 def test_each_cell_model_repolarises_at_its_own_level(measure):
@@ -216,7 +216,9 @@ def test_singularities_are_the_zeros_and_poles_of_a_complex_function():
     [
         {"time.step_ms": 0.05, "geometry.spacing_mm": 0.4},
         pytest.param({}, marks=pytest.mark.long),
-        pytest.param({"geometry.elements": "tetrahedra"}, marks=pytest.mark.long),
+        pytest.param(
+            {"geometry.elements": "tetrahedra", "time.step_ms": 0.05}, marks=pytest.mark.long
+        ),
         pytest.param({"geometry.elements": "voxels", "time.step_ms": 0.05}, marks=pytest.mark.long),
     ],
 )

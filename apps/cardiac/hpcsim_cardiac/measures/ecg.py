@@ -63,7 +63,7 @@ def twelve_leads(signals: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _nearness(coordinates: Sequence[Any], electrode: Sequence[float], spacing_mm: float) -> Any:
+def _nearness(coordinates: Any, electrode: Sequence[float], spacing_mm: float) -> Any:
     """1 / distance. A node stands for its surroundings, so it is never nearer than half a gap."""
     squares = sum((x - e) ** 2 for x, e in zip((*coordinates, 0, 0), electrode))
     return 1 / np.maximum(np.sqrt(squares), spacing_mm / 2)

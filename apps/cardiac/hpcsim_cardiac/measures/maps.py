@@ -23,7 +23,8 @@ def maps_of(latest: Any, kept: Any, problem: Problem, substrate: Any) -> dict[st
     def known(times: Any) -> Any:
         return np.where(times >= 0, times, np.nan)
 
-    maps, counts = {}, beats_in(latest[COUNT])
+    maps: dict[str, Any] = {}
+    counts = beats_in(latest[COUNT])
     for beat in range(int(np.clip(counts.max(), 1, len(kept) // 2))):
         start, end = known(kept[2 * beat]), known(kept[2 * beat + 1])
         maps |= {map_name(k, beat): v for k, v in zip(_OF_A_BEAT, (start, end, end - start))}
@@ -32,7 +33,7 @@ def maps_of(latest: Any, kept: Any, problem: Problem, substrate: Any) -> dict[st
         last = known(latest[ACTIVATED])
         maps |= {
             "beats": counts,
-            "last_activation_ms": last,
+            "last_activity_ms": last,
             "last_apd_ms": known(latest[APD]),
             "cycle_length_ms": last - known(latest[BEFORE]),
         }

@@ -34,7 +34,7 @@ _MAPS = {
     VELOCITY: "Conduction velocity of the first beat (m/s)",
     "repolarisation_ms": "First repolarisation (ms)",
     "apd_ms": "APD of the first beat (ms)",
-    "last_activation_ms": "Last activation (ms)",
+    "last_activity_ms": "Last activation (ms)",
     "cycle_length_ms": "Last cycle length (ms)",
 }
 _LEVEL_MAPS = VELOCITY, "apd_ms", "cycle_length_ms"
@@ -80,7 +80,7 @@ def write_report(
     for name, title in _MAPS.items():
         if name in maps and (known := maps[name][np.isfinite(maps[name])]).size:
             # Stimuli, collisions and rotors' cores give a few values far from the rest.
-            tail = {VELOCITY: 5, "cycle_length_ms": 1, "last_activation_ms": 1}.get(name, 0)
+            tail = {VELOCITY: 5, "cycle_length_ms": 1, "last_activity_ms": 1}.get(name, 0)
             low, high = np.percentile(known, [tail, 100 - tail]).tolist()
             # A value that is the same all over should not show its rounding.
             margin = max(0, 0.05 * high - (high - low)) / 2 * (name in _LEVEL_MAPS)
@@ -99,7 +99,7 @@ def write_report(
                     f"Pseudo-ECG: {title} leads", signals.times_ms, chosen, "Time (ms)", "mV"
                 )
     if names := list(readings.traces_mV)[:_MOST_ROWS]:
-        columns = {
+        columns: dict[str, list[Any]] = {
             "Probe": names,
             "Beats": [len(readings.activations_ms[name]) for name in names],
             "First activation (ms)": [results["activation_ms"][name] for name in names],

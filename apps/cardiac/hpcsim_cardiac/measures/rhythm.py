@@ -72,5 +72,9 @@ def singularities(view: View, now: Any, before: Any, level_mV: float) -> tuple[A
     weights = np.cross(x, y).reshape(-1, 3)
     inside = (weights > 0).all(1) | (weights < 0).all(1)
     weights, total = weights[inside], weights[inside].sum(1)
-    places = np.einsum("fc,fcx->fx", weights / total[:, None], view.points_mm[faces[inside]])
-    return places, np.sign(total).astype(int)
+    corners = view.points_mm[faces[inside]]
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    # A flat sheet is seen from +z, whichever way each of its triangles is listed.
+    facing = 1 if np.ptp(view.points_mm[:, 2]) else normals[:, 2]
+    places = np.einsum("fc,fcx->fx", weights / total[:, None], corners)
+    return places, np.sign(total * facing).astype(int)
