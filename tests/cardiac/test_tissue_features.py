@@ -255,6 +255,23 @@ def test_banks_that_share_no_face_are_left_with_no_node_in_common(size_mm, seed)
     assert closed[line].all() and closed.sum() < 4 * line.sum()
 
 
+def test_a_ragged_line_is_sealed_but_listed_fibrosis_is_not(run, tmp_path):
+    mesh = box_mesh([8, 2], 0.25)
+    inner = ((mesh.points_mm > 0) & (mesh.points_mm < [8, 2, 1]))[:, :2].all(1)
+    mesh.points_mm[inner, :2] += np.random.default_rng(0).uniform(-0.06, 0.06, (inner.sum(), 2))
+    mesh.tags[np.random.default_rng(0).random(len(mesh.tags)) < 0.3] = 1
+    write_opencarp(tmp_path / "ragged", mesh)
+    case = strip(None, [8, 2, 1], geometry={"mesh": tmp_path / "ragged"}, output={})
+
+    def activated(**lesion):
+        return run(case, {"region.r": lesion | {"conducting": False}}).activated_fraction
+
+    line = [[3.9, 0, -1], [4.1, 2, 1]]
+    assert activated(box_mm=line) < 0.6 and activated(box_mm=line, sealed=False) == 1
+    assert activated(tags=[1]) == activated(tags=[1], sealed=False) > 0.95
+    assert activated(tags=[1], sealed=True) < 0.9
+
+
 @BOTH
 def test_fibrosis_takes_its_fraction_by_its_seed_and_slows_the_wave(run, elements):
     def fibrotic(fraction, seed):

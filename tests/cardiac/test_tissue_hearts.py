@@ -95,9 +95,9 @@ def test_a_few_slivers_cost_no_steps_and_move_no_time(run, tmp_path):
 @pytest.mark.long
 def test_the_slab_as_tetrahedra_converges(run):
     times = []
-    for spacing_mm in (0.2, 0.1):
+    for spacing_mm, end_ms in ((0.2, 56), (0.1, 46)):
         changes = {"geometry.elements": "tetrahedra", "geometry.spacing_mm": spacing_mm}
-        got = run("niederer", changes | {"time.end_ms": 44 + 80 * (spacing_mm - 0.09)})
+        got = run("niederer", changes | {"time.end_ms": end_ms})
         times.append(np.array(list(got["activation_ms"].values())))
     coarse, fine = times
     assert (abs(fine - CONVERGED_MS) < 0.01 + abs(coarse - CONVERGED_MS) / 2.5).all()
@@ -133,7 +133,6 @@ def test_refinement_settles_the_last_activation(run, reference_data, name, key, 
         changes |= {"tissue.surface_to_volume_per_mm": 25, "time.end_ms": 130}
     coarse, fine = (run(case, changes | {f"geometry.{key}": level}) for level in levels)
     assert min(coarse["activated_fraction"], fine["activated_fraction"]) > 0.9999
-    print(name, coarse["last_activation_ms"], fine["last_activation_ms"])
     assert coarse["last_activation_ms"] == pytest.approx(fine["last_activation_ms"], rel=0.1)
 
 
@@ -167,7 +166,6 @@ def test_the_heart_with_a_scar_is_shared_evenly_among_up_to_64_parts(elements):
             matrix = substrate.diffusion.matrix
             owners = hpcsim.partition_rows(matrix, parts, anatomy.points_mm, work)
         loads = np.bincount(owners, work, parts)
-        print(parts, loads.max() / loads.mean())
         assert loads.max() < 1.05 * loads.mean()
 
 

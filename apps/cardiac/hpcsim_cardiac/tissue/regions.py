@@ -9,7 +9,7 @@ import numpy as np
 
 import hpcsim
 from hpcsim_cardiac.cells.cell import CellSpec
-from hpcsim_cardiac.tissue.lesions import sealed
+from hpcsim_cardiac.tissue.lesions import with_seals
 from hpcsim_cardiac.tissue.settings import Properties, Region, Sphere, Tissue, TissueSettings
 from hpcsim_cardiac.tissue.shape import Shape
 
@@ -79,9 +79,8 @@ def sort_pieces(settings: TissueSettings, shape: Shape) -> tuple[list[Kind], Any
         covered = pieces_of(f"region.{name}", region, shape)
         if region.conducting:
             lesions &= ~covered
-        elif region.conducting is False and shape.mesh and not region.fraction:
-            covered |= sealed(shape.mesh, lesions | covered) & ~lesions
-            lesions |= covered
+        elif region.conducting is False and shape.mesh:
+            covered = with_seals(shape.mesh, region, covered, lesions)
         numbers[covered] += len(kinds)
         kinds += [kind.under(region) for kind in kinds]
         present = np.flatnonzero(np.bincount(numbers))

@@ -119,11 +119,15 @@ class Region(Properties):
     """Of that draw."""
     conducting: bool | None = None
     """False takes the region out of the tissue, as a scar or an ablation line."""
+    sealed: bool | None = None
+    """Whether a mesh's lesion also closes where its banks share a node. By default lines do."""
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
         if not (self.tags or self.box_mm or self.sphere_mm or self.elements or self.fraction):
             raise ValueError("say where it is, by tags, box_mm, sphere_mm, elements or fraction")
+        if self.sealed is not None and self.conducting is not False:
+            raise ValueError("sealed goes with conducting = false")
         return self
 
     @property
