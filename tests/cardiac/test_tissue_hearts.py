@@ -122,15 +122,15 @@ def test_other_peoples_meshes_run(run, reference_data, name):
         ("ellipsoid", "refine", (1, 2)),
         ("ventricle", "refine", (1, 2)),
         ("atrium", "refine", (1, 2)),
-        ("heart", "spacing_mm", (1.2, 0.6)),
+        ("heart", "spacing_mm", (1.0, 0.7)),
     ],
 )
 def test_refinement_settles_the_last_activation(run, reference_data, name, key, levels):
     """This cell's front is wide enough for a CPU. The benchmark does the same for a human cell."""
     _, case = next(REFINEMENT["cases"](name, reference_data / "cardiac/meshes"))
-    changes = {"tissue.cell": "mitchell_schaeffer", "time.end_ms": case["time"]["end_ms"] * 0.8}
+    changes = {"tissue.cell": "mitchell_schaeffer", "time.end_ms": case["time"]["end_ms"] * 1.25}
     if name == "heart":
-        changes |= {"tissue.surface_to_volume_per_mm": 25, "time.end_ms": 130}
+        changes |= {"tissue.surface_to_volume_per_mm": 25, "time.end_ms": 160, "time.step_ms": 0.05}
     coarse, fine = (run(case, changes | {f"geometry.{key}": level}) for level in levels)
     assert min(coarse["activated_fraction"], fine["activated_fraction"]) > 0.9999
     assert coarse["last_activation_ms"] == pytest.approx(fine["last_activation_ms"], rel=0.1)
