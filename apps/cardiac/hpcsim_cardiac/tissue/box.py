@@ -114,8 +114,8 @@ class Box:
             shares += (rest[..., None, None] >= squares[0].T).sum(-1)
         if not shares.any():
             raise hpcsim.InputError(f"{key} covers no tissue: {self._extent()}")
-        places = [axis[at] for axis, at in zip(reached[::-1], np.nonzero(shares))]
-        ids = np.ravel_multi_index(places, self.nodes[::-1])
+        hits = [axis[at] for axis, at in zip(reached[::-1], np.nonzero(shares))]
+        ids = np.ravel_multi_index(hits, self.nodes[::-1])
         return ids, shares[shares > 0] / samples ** len(self.nodes)
 
     def neighbours(self, key: str, point_mm: Sequence[float]) -> dict[tuple[int, ...], float]:

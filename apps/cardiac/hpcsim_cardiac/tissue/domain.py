@@ -45,7 +45,7 @@ def open_domain(problem: Problem, substrate: Substrate | None, context: hpcsim.C
             spacing=spacing,
             origin=origin,
             axes="zyx",
-            work=substrate and substrate.work,
+            work=substrate.work if substrate else None,
             context=context,
         )
         links = Domain(grid, voxel_kernel).field_of(lambda: diffusion.links)
@@ -53,7 +53,7 @@ def open_domain(problem: Problem, substrate: Substrate | None, context: hpcsim.C
     matrix = hpcsim.SparseMatrix(
         diffusion and diffusion.matrix,
         coordinates=anatomy and anatomy.points_mm,
-        work=substrate and substrate.work,
+        work=substrate.work if substrate else None,
         context=context,
     )
     return Domain(

@@ -50,7 +50,7 @@ def diffusivities_mm2_per_ms(
             "tissue: a conductivity lacks its value for sheet, which only a cable can do without"
         )
     membrane = tissue.surface_to_volume_per_mm * tissue.capacitance_uF_per_cm2
-    return [100 * sigma / membrane for sigma in (*sigmas, *sigmas[-1:] * 2)[:3]]
+    return [100 * sigma / membrane for sigma in (*sigmas, sigmas[-1], sigmas[-1])[:3]]
 
 
 def cell_of(kinds: Sequence[Kind]) -> tuple[Cell, tuple[str, ...]]:
