@@ -24,7 +24,8 @@ demo: .venv/installed
 	$(BIN)/mpirun -n 2 $(BIN)/python -m hpcsim run niederer --output results/demo --overwrite
 
 test: .venv/installed-for-tests
-	$(BIN)/python -m pytest -q -m "not long and not mpi and not cluster"
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist loadfile \
+		-m "not long and not mpi and not cluster"
 	for ranks in 1 2 3 4; do $(MPI_TEST) || exit; done
 
 test-long: .venv/installed-for-tests
