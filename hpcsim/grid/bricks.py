@@ -7,6 +7,7 @@ overlap by the halo, so a voxel's neighbours lie at fixed distances from its pla
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -100,9 +101,9 @@ class Bricks:
     def _find_places(self, owned: HostArray) -> tuple[HostArray, HostArray, HostArray]:
         """Which bricks are occupied; and where each voxel lies in them, and in the flat `owned`."""
         axes, entries = owned.ndim, math.prod(self._shape)
-        own = (..., *[slice(self._halo, self._halo + self._step)] * axes)
+        own: Any = (..., *[slice(self._halo, self._halo + self._step)] * axes)
         cores = self._cut(owned)[own]
-        occupied = cores.any(axis=tuple(range(axes, 2 * axes)))
+        occupied = np.asarray(cores.any(axis=tuple(range(axes, 2 * axes))))
         if (count := np.count_nonzero(occupied)) * entries > _MOST_ENTRIES:
             raise InputError(
                 f"a rank's part of the mask needs {count:,} bricks, and at most "
@@ -111,7 +112,7 @@ class Bricks:
         filled = np.zeros((count, *self._shape), bool)
         filled[own] = cores[occupied]
         places = np.flatnonzero(filled)
-        firsts = np.ravel_multi_index(tuple(np.argwhere(occupied).T * self._step), owned.shape)
+        firsts: Any = np.ravel_multi_index(tuple(np.argwhere(occupied).T * self._step), owned.shape)
         within = np.ravel_multi_index(tuple(np.indices(self._shape)), owned.shape).ravel()
         return occupied, places, firsts[places >> self.bits * axes] + within[places & entries - 1]
 
