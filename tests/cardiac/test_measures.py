@@ -296,3 +296,15 @@ def test_a_huge_grid_keeps_only_what_is_asked_for():
 
     assert 4 * reals() * 800**3 < 60e9
     assert reals(all_maps=True) > reals() + 10
+
+
+def test_a_stimulus_past_the_end_and_a_spacing_in_the_wrong_unit_get_warnings(tmp_path):
+    def warnings(name, changes):
+        changes = strip(end_ms=1, report=False) | changes
+        return hpcsim.run("spiral", changes, output=tmp_path / name, quiet=True).get("warnings")
+
+    assert not warnings("sound", {})
+    (late,) = warnings("late", {"stimulus.S1.start_ms": 5})
+    assert "stimulus.S1 starts at 5 ms" in late
+    (coarse,) = warnings("coarse", {"geometry": {"size_mm": [8000, 1000], "spacing_mm": 250}})
+    assert "250 mm apart" in coarse

@@ -220,3 +220,21 @@ def test_a_bad_file_of_factors_is_refused(run, tmp_path, content, message):
 def test_the_manual_names_every_setting(request):
     text = (request.config.rootpath / "docs/cardiac-single-cells.md").read_text("utf-8")
     assert all(f"`{key}" in text for key, _ in settings_of(CellSettings))
+
+
+def test_a_model_in_seconds_and_volts_runs_with_its_units_given_by_hand(run, tmp_path):
+    model = tmp_path / "seconds.mmt"
+    model.write_text("""[[model]]
+        \rc.v = 0
+        \rc.h = 1
+        \r[c]
+        \rt = 0 bind time
+        \ru = v / 0.1
+        \rdot(v) = 100 * (h * u * u * (1 - u) / 0.3 - u / 6)
+        \rdot(h) = 1000 * if(u < 0.13, (1 - h) / 120, -h / 150)
+    """)
+    units = {"cell_time_unit": "s", "cell_voltage_unit": "V"}
+    pulse = {"duration_ms": 1, "amplitude_A_per_F": 30}
+    own, usual = run({"cell": str(model), "stimulus": pulse, **units}), run({"stimulus": pulse})
+    assert own.apd90_ms == pytest.approx(usual.apd90_ms, abs=0.5)
+    assert own.peak_mV == pytest.approx(usual.peak_mV + 80, abs=0.5)

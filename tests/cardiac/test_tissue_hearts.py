@@ -282,6 +282,6 @@ def test_bad_input_is_named_with_its_cause(run, tmp_path, monkeypatch, files, ch
         run(case, changes)
 
 
-def test_posing_a_plain_box_does_not_import_scipy(python):
-    script = "import sys, hpcsim_cardiac.tissue.problem; print('scipy' in sys.modules)"
+def test_a_plain_box_does_not_import_scipy(python):
+    script = "import sys, hpcsim_cardiac.tissue.job; print('scipy' in sys.modules)"
     assert python("-c", script).stdout == "False\n"

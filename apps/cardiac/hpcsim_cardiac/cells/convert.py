@@ -40,7 +40,7 @@ def convert(model: Any, events: Any, spec: CellSpec) -> Equations:
     if len(potential.inputs) != 1 or not moving or gain.op != "number" or not gain.value:
         raise ModelError(
             f"{voltage.qname()} has no differential equation, so it cannot be the membrane "
-            "voltage: name a state with the setting `voltage`"
+            "voltage: name a state with the setting `cell_voltage`"
         )
     own = moving[0]
     rest = float(evaluate([potential], {state(own): initial[own]})[potential])

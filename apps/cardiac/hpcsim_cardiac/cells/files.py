@@ -109,6 +109,6 @@ def find_voltage(model: Any) -> Any:
         return candidates[0]
     listed = ", ".join(each.qname() for each in (candidates or in_volts or states)[:12])
     raise ModelError(
-        "no state is clearly the membrane voltage: name it with the setting `voltage` "
+        "no state is clearly the membrane voltage: name it with the setting `cell_voltage` "
         f"(candidates: {listed or 'none, since it has no differential equation'})"
     )

@@ -57,7 +57,7 @@ def take_stimulus(equations: Equations, definition: Term, events: Any, ms: float
         if np.max(values[rate]) > np.min(values[rate]):
             raise ModelError(
                 f"the rate of {name} depends on time, other than through a stimulus current: "
-                "name the variable that does with the setting `stimulus`, or switch it off"
+                "name the variable that does with the setting `cell_stimulus`, or switch it off"
             )
 
     def current_at(time: Any, level: float = 0) -> Any:

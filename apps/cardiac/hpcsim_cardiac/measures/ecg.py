@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 import hpcsim
-from hpcsim_cardiac.geometry.mesh import LINE_AREA_MM2, THICKNESS_MM
 from hpcsim_cardiac.tissue.domain import Domain
 from hpcsim_cardiac.tissue.problem import Problem
 from hpcsim_cardiac.tissue.settings import TissueSettings
@@ -31,8 +30,13 @@ STANDARD_MM = {
 }
 """On a nominal torso round the generated heart: x to the left, y to the back and z up."""
 
-_ACROSS = {1: LINE_AREA_MM2, 2: THICKNESS_MM, 3: 1.0}
-"""What a box has in the dimensions that it lacks, as a mesh does by default."""
+
+def _across(dimensions: int) -> float:
+    """What a box has in the dimensions that it lacks, as a mesh does by default."""
+    # It brings in SciPy, which a plain box starts sooner without.
+    from hpcsim_cardiac.geometry.mesh import LINE_AREA_MM2, THICKNESS_MM
+
+    return {1: LINE_AREA_MM2, 2: THICKNESS_MM, 3: 1.0}[dimensions]
 
 
 def electrodes_of(settings: TissueSettings) -> dict[str, tuple[float, ...]]:
@@ -80,7 +84,7 @@ def _on_grid(problem: Problem, electrode: Sequence[float], at_mm: Sequence[Any])
         places = [index * h for index, h in zip(moved, box.spacing_mm)]
         return _nearness(places, electrode, min(box.spacing_mm))
 
-    mass, rate, own = _ACROSS[len(indices)], 0.0, nearness(0, 0)
+    mass, rate, own = _across(len(indices)), 0.0, nearness(0, 0)
     for axis, (index, count, h) in enumerate(zip(indices, box.nodes, box.spacing_mm)):
         mass = mass * np.where(index % (count - 1), h, h / 2)
         rate += problem.coupling_per_ms[axis] * (nearness(axis, -1) + nearness(axis, 1) - 2 * own)
@@ -91,7 +95,7 @@ def _on_anatomy(problem: Problem, substrate: Substrate, electrode: Sequence[floa
     shape, diffusion = substrate.shape, substrate.diffusion
     h, dimensions = shape.anatomy.spacing_mm, shape.dimensions
     nearness = _nearness(shape.anatomy.points_mm.T[:dimensions], electrode, h)
-    across = _ACROSS[dimensions] / h ** (3 - dimensions) if problem.elements == "voxels" else 1
+    across = _across(dimensions) / h ** (3 - dimensions) if problem.elements == "voxels" else 1
     return across * diffusion.masses * diffusion.apply(nearness)
 
 

@@ -2,15 +2,16 @@
 
 import itertools
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import hpcsim
 from hpcsim_cardiac.formats.igb import write_dat, write_igb
-from hpcsim_cardiac.geometry.mesh import Mesh
-from hpcsim_cardiac.geometry.mesh_writing import write_opencarp
 from hpcsim_cardiac.tissue.problem import Problem
+
+if TYPE_CHECKING:
+    from hpcsim_cardiac.geometry.mesh import Mesh
 
 SERIES, _IGB, _STEM = "potential.vtkhdf", "potential.igb", "nodes"
 _MESH = [f"{_STEM}.{suffix}" for suffix in ("pts", "elem", "lon")]
@@ -21,6 +22,9 @@ def export(
     output: hpcsim.Output, maps: Mapping[str, Any], problem: Problem, substrate: Any, steps: int
 ) -> None:
     """On rank 0, once the series is whole."""
+    # It brings in SciPy, which a plain box starts sooner without.
+    from hpcsim_cardiac.geometry.mesh_writing import write_opencarp
+
     mesh = _mesh_of(problem, substrate)
     paths = [output.path(name) for name in _MESH[: 2 + (mesh.fibres is not None)]]
     write_opencarp(paths[0].with_suffix(""), mesh)
@@ -38,7 +42,9 @@ def export(
         write_igb(output.path(_IGB), own, problem.nodes, count, period * problem.step_ms)
 
 
-def _mesh_of(problem: Problem, substrate: Any) -> Mesh:
+def _mesh_of(problem: Problem, substrate: Any) -> "Mesh":
+    from hpcsim_cardiac.geometry.mesh import Mesh
+
     if box := problem.box:
         mask = np.ones(box.nodes[::-1], bool)
         points = np.zeros((problem.nodes, 3))

@@ -68,7 +68,9 @@ def plan(settings: CellSettings) -> Protocol:
             f"{_MOST_POINTS:,}"
         )
     names = settings.cell_voltage, settings.cell_stimulus
-    cell = load_cell(CellSpec(settings.cell, settings.parameters, settings.scales, varying, *names))
+    units = settings.cell_time_unit, settings.cell_voltage_unit
+    constants = settings.parameters, settings.scales, varying
+    cell = load_cell(CellSpec(settings.cell, *constants, *names, *units))
     step_ms = settings.step_ms or cell.step_ms
     if step_ms > cell.longest_step_ms:
         raise hpcsim.InputError(

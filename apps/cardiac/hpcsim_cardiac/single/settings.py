@@ -1,7 +1,7 @@
 """The keys of a `cardiac.cell` case."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
@@ -75,6 +75,10 @@ class CellSettings(hpcsim.Settings):
     """The model's variable that is the membrane potential, if it is not found."""
     cell_stimulus: str | None = None
     """The model's variable that is the stimulus current, if it is not found."""
+    cell_time_unit: Literal["ms", "s"] | None = None
+    """The model's unit of time, in place of what its file says."""
+    cell_voltage_unit: Literal["mV", "V"] | None = None
+    """The same for its potential."""
     parameters: Numbers = Field(default_factory=dict)
     """A constant of the model, and its value in the model's unit."""
     scales: Numbers = Field(default_factory=dict)

@@ -1,7 +1,7 @@
 """Put the job `cardiac.tissue` together."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from hpcsim_cardiac.tissue.states import (
 from hpcsim_cardiac.tissue.stimuli import Stimuli
 
 _QUIET_EVERY_MS = 10
+_COARSEST_MM = 10
 
 # In reals a node, for a mesh's matrix or the links of voxels, with their tables of places.
 _COUPLING_REALS = {"grid": 0, "voxels": 16, "mesh": 40}
@@ -52,19 +53,33 @@ def _levels(settings: TissueSettings, problem: Problem, threshold: float) -> lis
     return [levels_of(cell, threshold, given) for cell in problem.cells]
 
 
+def _doubts(settings: TissueSettings, spacing_mm: float) -> Iterator[str]:
+    """What can run, but is seldom meant."""
+    if spacing_mm > _COARSEST_MM:
+        yield (
+            f"the nodes are {spacing_mm:.3g} mm apart, too far for a wave to travel: "
+            "is the geometry's unit right?"
+        )
+    for name, stimulus in settings.stimulus.items():
+        if stimulus.start_ms >= settings.time.end_ms:
+            yield f"stimulus.{name} starts at {stimulus.start_ms:g} ms, when the run is over"
+
+
 def estimate(settings: TissueSettings) -> hpcsim.Estimate:
     problem, substrate = pose(settings)
     _levels(settings, problem, threshold_mV(settings, problem))
     check_states(settings, problem)
     box, plan = problem.box, Plan.of(settings, problem)
     if box:
+        spacing_mm = max(box.spacing_mm)
         spacings = " x ".join(f"{h:.6g}" for h in box.spacing_mm)
         nodes = f"{' x '.join(map(str, box.nodes))}, {spacings} mm apart"
     else:
         assert substrate
+        spacing_mm = substrate.shape.anatomy.spacing_mm
         nodes = (
             f"{problem.nodes:,} of {'a mesh' if problem.elements == 'mesh' else 'voxels'}, "
-            f"{substrate.shape.anatomy.spacing_mm:.3g} mm apart; {substrate.shape.extent}"
+            f"{spacing_mm:.3g} mm apart; {substrate.shape.extent}"
         )
     # Two potentials and the stimulus, beside what the cell has.
     reals = (
@@ -81,6 +96,7 @@ def estimate(settings: TissueSettings) -> hpcsim.Estimate:
             "cells": ", ".join(cell.title for cell in problem.cells),
             "step": f"{problem.step_ms:g} ms; stable up to {problem.stable_step_ms:g} ms",
         },
+        warnings=list(_doubts(settings, spacing_mm)),
     )
 
 
