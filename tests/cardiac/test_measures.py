@@ -308,3 +308,32 @@ def test_a_stimulus_past_the_end_and_a_spacing_in_the_wrong_unit_get_warnings(tm
     assert "stimulus.S1 starts at 5 ms" in late
     (coarse,) = warnings("coarse", {"geometry": {"size_mm": [8000, 1000], "spacing_mm": 250}})
     assert "250 mm apart" in coarse
+
+
+@pytest.mark.parametrize("where", ["tissue", "region"])
+def test_tissue_that_rests_higher_has_its_own_apd_and_falls_quiet(context, tmp_path, where):
+    high = {"parameters": {"K_o": 10}}
+    single = hpcsim.run(
+        {"job": "cardiac.cell", **high, "cell": "ten_tusscher_2006_epi"},
+        output=tmp_path / "cell",
+        quiet=True,
+    )["results"]
+    case = {
+        "job": "cardiac.tissue",
+        "geometry": {"size_mm": [12], "spacing_mm": 0.25},
+        "tissue": {"conductivity_S_per_m": 0.13, **(high if where == "tissue" else {})},
+        "region": {"sick": {"box_mm": [[2], [12]], **high}} if where == "region" else {},
+        "stimulus": {
+            "s": {
+                "box_mm": [[0], [1.5]],
+                "start_ms": 50,
+                "duration_ms": 2,
+                "current_uA_per_cm2": 50,
+            }
+        },
+        "time": {"end_ms": 700, "stop_when_quiet": True},
+        "output": {"probes_mm": {"far": [11]}, "activation_threshold_mV": -30},
+    }
+    results = hpcsim.run(case, output=tmp_path / "tissue", quiet=True)["results"]
+    assert results["apds_ms"]["far"] == [pytest.approx(single["apd90_ms"], rel=0.06)]
+    assert results["stopped_quiet"]

@@ -41,6 +41,11 @@ def levels_of(cell: Cell, threshold_mV: float, repolarised_mV: float | None) -> 
     return Levels((cell.rest_mV + threshold_mV) / 2, repolarised_mV)
 
 
+def raised(levels: Any, rise_mV: float) -> tuple[float, float]:
+    """In a kernel or on the host: the levels of a node that rests so much higher."""
+    return levels[0] + 0.5 * rise_mV, levels[1] + 0.9 * rise_mV
+
+
 def crossing_notes(beats: int) -> Callable[..., None]:
     """For a kernel. It touches memory only at a crossing. `kept` has two times for each beat."""
 
@@ -172,18 +177,21 @@ class Beats:
         )
 
 
-def quiet_test(V: hpcsim.Field, models: Any, levels: Sequence[Levels]) -> Callable[[], bool]:
+def quiet_test(
+    V: hpcsim.Field, models: Any, constants: Any, levels: Sequence[Levels]
+) -> Callable[[], bool]:
     """Collective, as is what it gives: whether all nodes have repolarised."""
     mixed, excited = isinstance(models, hpcsim.Field), hpcsim.Sum(V.context)
-    lows = tuple(min(each) for each in levels)
+    varied, by_model = isinstance(constants, hpcsim.Field), tuple(levels)
 
     @hpcsim.point_kernel
-    def count(at: Any, V: Any, models: Any, excited: hpcsim.Sum) -> None:
-        for number, low in enumerate(lows):
+    def count(at: Any, V: Any, models: Any, constants: Any, excited: hpcsim.Sum) -> None:
+        for number, own in enumerate(by_model):
+            low = min(raised(own, constants[at][-1] if varied else 0))
             excited.add((not mixed or models[at] == number) and V[at] >= low)
 
     def is_quiet() -> bool:
-        count(V, models, excited)
+        count(V, models, constants, excited)
         return not excited.value
 
     return is_quiet

@@ -8,7 +8,7 @@ import numpy as np
 
 import hpcsim
 from hpcsim_cardiac.cells.upstroke import default_threshold_mV
-from hpcsim_cardiac.measures.beats import Levels, levels_of, quiet_test
+from hpcsim_cardiac.measures.beats import Levels, levels_of, quiet_test, raised
 from hpcsim_cardiac.measures.export import SERIES
 from hpcsim_cardiac.measures.measuring import Measures, Run, measured_files
 from hpcsim_cardiac.measures.plan import Plan
@@ -17,6 +17,7 @@ from hpcsim_cardiac.tissue.box import Box
 from hpcsim_cardiac.tissue.domain import Domain, open_domain
 from hpcsim_cardiac.tissue.monodomain import NO_TISSUE, Numbers, node_update
 from hpcsim_cardiac.tissue.problem import Problem, pose
+from hpcsim_cardiac.tissue.resting import rises_mV
 from hpcsim_cardiac.tissue.settings import TissueSettings
 from hpcsim_cardiac.tissue.shape import files_beside
 from hpcsim_cardiac.tissue.states import (
@@ -131,12 +132,17 @@ def setup(settings: TissueSettings, context: hpcsim.Context) -> hpcsim.Simulatio
         models = domain.field_of(
             lambda: np.where(substrate.live, substrate.models, NO_TISSUE), "i1"
         )
+    rises, by_node = context.once(rises_mV, settings, problem, substrate)
     constants: Any = 0
     if problem.constants:
-        constants = domain.field_of(lambda: substrate.constants, context.dtype)
+        constants = domain.field_of(
+            lambda: np.column_stack([substrate.constants, by_node]), context.dtype
+        )
     clock = hpcsim.Counter(context=context)
     stimuli = Stimuli(problem.trains, problem.sites, layout)
-    remembered = hpcsim.remember("levels_mV", lambda: _levels(settings, problem, threshold))
+    remembered = hpcsim.remember(
+        "levels_mV", lambda: list(map(raised, _levels(settings, problem, threshold), rises))
+    )
     levels = tuple(Levels(*each) for each in remembered)
     run = Run(settings, problem, substrate, domain, clock, threshold, levels)
     measures = Measures(run, V, states)
@@ -162,7 +168,7 @@ def setup(settings: TissueSettings, context: hpcsim.Context) -> hpcsim.Simulatio
             if frames:
                 frames.take(clock.value)
 
-    is_quiet = quiet_test(V, models, levels)
+    is_quiet = quiet_test(V, models, constants, levels)
     stored_ms = max(settings.output.states_at_ms, default=0)
     busy = max(1, pulses_end(problem.trains), round(stored_ms / problem.step_ms))
 

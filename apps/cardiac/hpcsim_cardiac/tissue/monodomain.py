@@ -7,7 +7,7 @@ import numpy as np
 
 import hpcsim
 from hpcsim_cardiac.cells.cell import Cell, dither
-from hpcsim_cardiac.measures.beats import Levels, crossing_notes
+from hpcsim_cardiac.measures.beats import Levels, crossing_notes, raised
 
 NO_TISSUE = -1
 """The model of a node in a scar, or of one that no element uses."""
@@ -26,6 +26,7 @@ def node_update(
     """For a kernel: the step at one node, once its diffusion is known.
 
     `models` is read only if the tissue is `mixed`, and `constants` only if they are `varied`.
+    Their last is how much higher than its model the node rests.
     """
     kinds = tuple((cell.step, len(cell.names), len(cell.defaults)) for cell in cells)
     widest = max(len(cell.names) for cell in cells)
@@ -61,10 +62,12 @@ def node_update(
                 V_next = V + (V * share + dt * (diffusion + reaction))
         new[at] = V_next
         # Chosen here, so that no register holds them while the cell is stepped.
-        own_levels = levels[0]
+        own_levels: Any = levels[0]
         for number, each in enumerate(levels[1:]):
             if models[at] == number + 1:
                 own_levels = each
+        if varied:
+            own_levels = raised(own_levels, constants[at][-1])
         note(at, V, V_next, threshold, own_levels, latest, kept, clock, dt)
 
     return update
