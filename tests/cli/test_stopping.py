@@ -69,6 +69,8 @@ def test_tissue_stopped_on_2_ranks_ends_on_3_as_if_unbroken(start, command, tmp_
         "stimulus.end.period_ms=70",
         "output={potential_every_ms=1.5, probes_mm={near=[0.3, 0, 0], far=[4, 1.2, 0.5]}}",
         "time.end_ms=150",
+        # The animation keeps the times that the first end gave it.
+        "output.frames=0",
     ):
         case += ["--set", change]
     assert command(*case, "--output", "whole").returncode == 0

@@ -103,6 +103,8 @@ class Measures:
             "stopped_quiet": steps < problem.steps,
             "final_states": readings.final_states,
         }
+        if problem.trains and not survey.activated:
+            results["warning"] = "no node was activated: is the stimulus too weak, small or late?"
         if run.settings.output.opencarp:
             export(output, maps, problem, run.substrate, steps)
         if run.settings.output.report:
