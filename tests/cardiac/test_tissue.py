@@ -222,7 +222,7 @@ def test_a_probe_between_nodes_lists_only_the_beats_that_reach_them_all():
 def test_tissue_that_never_activates_gives_null_and_nan(simulate, cable):
     run = simulate(cable(current_uA_per_cm3=100) | {"output": {"probes_mm": {"near": [0]}}})
     assert run.activation_ms == {"near": None} and run.last_activation_ms is None
-    assert np.isnan(run.map).all()
+    assert np.isnan(run.map).all() and "too weak" in run.warning
     # Halfway from the cell's -85 mV to its 38 mV.
     assert run.activation_threshold_mV == pytest.approx(-23.5, abs=1.5)
 

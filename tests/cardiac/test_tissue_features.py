@@ -400,3 +400,11 @@ def test_paced_cells_start_as_a_paced_tissue_ends(run, elements):
 def test_a_mistyped_cell_lists_the_names(run):
     with pytest.raises(hpcsim.InputError, match=", ".join(CELLS)):
         run(strip(None), {"tissue.cell": "ten_tuscher"})
+
+
+def test_two_spellings_of_one_constant_are_refused(run):
+    case = strip("voxels", [8], stimulus={"all": pulse(box_mm=[[0], [8]])})
+    case["tissue"]["scales"] = {"tau_close": 2}
+    region = {"box_mm": [[0], [8]], "scales": {"gate.tau_close": 3}}
+    with pytest.raises(hpcsim.InputError, match=r"both tau_close and gate\.tau_close"):
+        run(case | {"region": {"all": region}})

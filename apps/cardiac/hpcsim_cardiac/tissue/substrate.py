@@ -62,6 +62,12 @@ def cell_of(kinds: Sequence[Kind]) -> tuple[Cell, tuple[str, ...]]:
         return len(given) == 1 and not any(isinstance(each, Path) for each in given.pop())
 
     names = dict.fromkeys(name for kind in kinds for name in (*kind.parameters, *kind.scales))
+    for name in names:
+        # A region's value replaces the tissue's only under the same key.
+        if "." in name and (bare := name.rpartition(".")[2]) in names:
+            raise hpcsim.InputError(
+                f"the case names a constant of {model.source} both {bare} and {name}: use one"
+            )
     varying = tuple(name for name in names if not settled(name))
     values, scales = (
         {name: value for name, value in table.items() if name not in varying}
