@@ -104,7 +104,7 @@ class Measures:
             "final_states": readings.final_states,
         }
         if problem.trains and not survey.activated:
-            results["warning"] = "no node was activated: is the stimulus too weak, small or late?"
+            results["warning"] = "no node was activated: is the stimulus too weak or too small?"
         if run.settings.output.opencarp:
             export(output, maps, problem, run.substrate, steps)
         if run.settings.output.report:
