@@ -85,6 +85,7 @@ def test_a_staged_copy_needs_no_stack_and_leaves_no_file(project, tmp_path):
         (tmp_path / "a.mrcs").unlink()
         assert not list(scratch.iterdir())
         np.testing.assert_array_equal(read(stacks, [5, 0, 1, 2, 4]), project[[5, 0, 1, 2, 4]])
+    context.synchronize()  # The next copy must not appear while a rank still looks.
     with pytest.raises(hpcsim.InputError, match=r"a\.mrcs"), stacks.staged(scratch):
         pass
     if context.rank == 0:
