@@ -11,6 +11,7 @@ from hpcsim.grid.grid import Grid
 from hpcsim.grid.masked import MaskedGrid
 from hpcsim.grid.sampler import Sampler
 from hpcsim.jobs.command import Command, Flag
+from hpcsim.jobs.items import Item
 from hpcsim.jobs.job import App, Estimate, Job, Series, Settings, Simulation
 from hpcsim.jobs.output import Output
 from hpcsim.jobs.resources import closing
@@ -68,6 +69,7 @@ __all__ = [
     "Grid",
     "IndexLayout",
     "InputError",
+    "Item",
     "Job",
     "Kernel",
     "KernelError",

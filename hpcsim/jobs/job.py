@@ -12,8 +12,9 @@ import pydantic
 from hpcsim.devices.device import Array, HostArray
 from hpcsim.errors import Error, InputError
 from hpcsim.jobs.command import Command
+from hpcsim.jobs.items import Item, Items
 from hpcsim.jobs.output import Output
-from hpcsim.parallel.context import PRECISIONS, Context
+from hpcsim.parallel.context import PRECISIONS, Context, default_context
 from hpcsim.parallel.field import Field
 from hpcsim.steps.step import Step
 from hpcsim.steps.values import Counter
@@ -135,6 +136,8 @@ class Simulation:
     worst_case: Callable[[int], None] | None = None
     """If the work of `advance` follows its results: the slowest way to take so many steps.
     Predictions are of this."""
+    items: Items | None = None
+    """If its steps are items. `advance` then returns early when a stop is due."""
 
     @classmethod
     def once(
@@ -188,6 +191,34 @@ class Simulation:
             after_step=after_step,
             finished=finished,
         )
+
+    @classmethod
+    def over_items(
+        cls,
+        items: Sequence[Item],
+        read: Callable[[int], Any],
+        work: Callable[[int, Any, list[Path]], Any],
+        results: Callable[[Output, dict[int, Any]], Mapping[str, Any]],
+        *,
+        lanes: int = 1,
+        ahead: int = 1,
+    ) -> Self:
+        """A job whose steps are independent items, each done on one rank.
+
+        `work(n, read(n), paths)` writes the item's files, and gives a record that JSON can hold.
+        An `InputError` from either skips the item. Rank 0 alone calls `results`, with the records
+        by place, in order. A rank works on up to `lanes` items at once, and reads `ahead` more.
+        """
+        context, clock = default_context(), Counter()
+        farmed = Items(items, read, work, lanes, ahead, context)
+
+        def advance(steps: int) -> None:
+            clock.advance(max(0, farmed.advance(clock.value + steps) - clock.value))
+
+        def gathered(output: Output) -> Mapping[str, Any]:
+            return context.once(results, output, dict(sorted(farmed.records.items())))
+
+        return cls({}, clock, advance, gathered, state_is_whole=True, items=farmed)
 
     @property
     def fields(self) -> dict[str, Field]:

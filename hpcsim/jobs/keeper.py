@@ -21,6 +21,7 @@ from hpcsim.jobs.summary import Stopwatch
 from hpcsim.jobs.timetable import Timetable
 from hpcsim.storage.checkpoint import Stored
 from hpcsim.storage.folder import CHECKPOINT, PREVIEW, SUMMARY, TRACE, RunFolder
+from hpcsim.storage.journal import JOURNAL
 from hpcsim.storage.series import SeriesFile
 from hpcsim.storage.shared import write_once
 from hpcsim.storage.trace import write_trace
@@ -46,6 +47,7 @@ class Keeper:
         self._series: list[tuple[SeriesFile, int]] = []
         self._stored_step: int | None = None
         self._output = Output(path, folder, loop.context)
+        self._out_of_time = False
 
     def begin(self, opening: Mapping[str, Any], stored: Stored | None) -> None:
         """Take up the checkpoint, if there is one. The folder changes once nothing is refused."""
@@ -68,13 +70,28 @@ class Keeper:
                 context=context,
             )
             self._series.append((file, period))
-        self._on_folder(lambda folder: folder.begin(dict(opening), resumed=bool(stored)))
+        items, resumed = simulation.items, bool(stored)
+        if items:
+            context.once(RunFolder.refuse_foreign_items, self._folder, items.files)
+            resumed = (
+                self._request.restart
+            )  # After a kill too, since the journal says what is done.
+        self._on_folder(lambda folder: folder.begin(dict(opening), resumed=resumed))
+        if items:
+            self._output.path(JOURNAL)
+            items.begin(self._path)
+            items.stopping = self._stop_is_due
         if stored and simulation.after_step:
             self._on_folder(lambda folder: folder.keep_only(stored.notes["files"]))
         for each, (file, _) in zip(simulation.series, self._series):
             self._output.path(each.name)
             file.open()
         self._timetable = Timetable(self._request, self._state.nbytes, bool(simulation.after_step))
+
+    def _stop_is_due(self, seconds: float) -> bool:
+        """Not collective. Once it is true, the next `attend` stops the run."""
+        self._out_of_time |= self._timetable.due(seconds, stepped=False).stop
+        return self._out_of_time or bool(signals.requested())
 
     def attend(self, done: int, pace: float, over: bool) -> float:
         """As `Loop.solve` asks. Raises `Stopped` at a step on which all ranks agree."""
@@ -127,7 +144,8 @@ class Keeper:
 
     def _keep(self, done: int, pace: float, stepped: bool) -> float:
         timetable = self._timetable
-        ranks = self._context.allgather((signals.requested(), timetable.due(pace, stepped)))
+        own = signals.requested() or ("the time limit" if self._out_of_time else None)
+        ranks = self._context.allgather((own, timetable.due(pace, stepped)))
         due = ranks[0][1]
         reasons = [signal for signal, _ in ranks if signal] + ["the time limit"] * due.stop
         if reasons:

@@ -69,6 +69,8 @@ class Loop:
             if self.simulation.after_step:
                 most = 1
             stretch = max(1, int(min(stretch, most, total - done)))
+            if self.simulation.items:  # A pause would leave lanes idle, so they stop themselves.
+                stretch = total - done
             pace = self._advance(stretch) / stretch
             report(clock.value)
             stretch = int(min(next_stretch(stretch), STRETCH_SECONDS / pace))
@@ -82,7 +84,7 @@ class Loop:
             self.context.device.synchronize()
             self._steps += stretch
             self._seconds += time.perf_counter() - start
-        if clock.value != done + stretch:
+        if clock.value != done + stretch and not self.simulation.items:
             raise Error(
                 f"advance({stretch}) must advance the job's clock by {stretch}, "
                 f"not by {clock.value - done}"

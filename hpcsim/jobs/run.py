@@ -134,6 +134,8 @@ def _run_in(
         # An iteration prints its own line, and one step has no progress to show.
         shown = speaks and not simulation.after_step and estimate.steps > 1
         with progress(estimate.steps, shown, first) as report:
+            if simulation.items:
+                simulation.items.report = report
             meter.start_solve(notes.get("energy", {}) if stored else None)
             context.synchronize()
             try:
@@ -145,7 +147,9 @@ def _run_in(
     results = _results(simulation, Output(path, folder, context))
     context.synchronize()
     done = simulation.clock.value
-    costs = {"gpu_energy_joules": meter.joules(), "seconds": stopwatch.read()}
+    costs: dict[str, Any] = {"gpu_energy_joules": meter.joules(), "seconds": stopwatch.read()}
+    if simulation.items:
+        costs["skipped"] = simulation.items.reasons()
     summary = context.once(_finish, folder, results, estimate.points, done, costs)
     if speaks:
         print_results(summary, path)
@@ -154,6 +158,9 @@ def _run_in(
 
 def _heading(case: Case, estimate: Estimate, simulation: Simulation, resumed: int | None) -> str:
     unit = "iteration" if simulation.after_step else "step"
+    if simulation.items:
+        done = len(simulation.items.records)
+        return f"{case.job_label}: {estimate.size}" + f", {done:,} done already" * bool(done)
     steps = f"{'at most ' * bool(simulation.finished)}{estimate.steps:,} {unit}"
     parts = [
         f"{estimate.points:,} points" if estimate.shape else estimate.size,

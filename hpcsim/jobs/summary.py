@@ -126,4 +126,13 @@ def print_results(summary: dict[str, Any], path: Path) -> None:
         + ("" if rate is None else f" ({rate / 1e6:,.0f} M updates/s)")
         + (f" with {joules:,.0f} J of GPU energy" if joules else "")
         + f", {seconds['total']:.3g} s in all. Results are in {path}"
+        + skipped_remark(summary)
     )
+
+
+def skipped_remark(summary: Mapping[str, Any]) -> str:
+    """For the end of a line. Empty if the run skipped no item."""
+    if not (names := list(summary.get("skipped", ()))):
+        return ""
+    listed = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+    return f". Skipped {len(names):,} of {summary['steps']:,} (summary.json says why): {listed}"

@@ -212,6 +212,17 @@ class Context:
             taker(READ, 1)
         return self.device.to_host(array)
 
+    def filled(
+        self, shape: Sequence[int], dtype: Any, fill: Callable[[HostArray], object]
+    ) -> Array:
+        """A new array of `xp`, once `fill` has written a NumPy array: for a GPU, a pinned one."""
+        array = self.xp.empty(shape, dtype)
+        staging = self.device.staging(array)
+        fill(staging.reshape(array.shape))
+        self.device.stage_in(array, staging)
+        self.device.synchronize()
+        return array
+
     def synchronize(self) -> None:
         """Collective. Wait until every rank's launched work is done."""
         self.device.synchronize()

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any, TextIO
 
 from hpcsim.errors import InputError
+from hpcsim.storage.journal import JOURNAL, item_files
 
 SUMMARY = "summary.json"
 SUMMARY_FORMAT = 1
@@ -125,7 +126,9 @@ class RunFolder:
                     f"{path / CHECKPOINT} is not beside its run's {SUMMARY}: copy the whole folder"
                 )
             names = [each for name in names for each in self._matching(name)]
-            refuse_inputs((path / name for name in (*self._earlier, *names)), inputs)
+            self._of_items = item_files(path) if JOURNAL in self._earlier else []
+            doomed = [*(path / name for name in (*self._earlier, *names)), *self._of_items]
+            refuse_inputs(doomed, inputs)
             for name in names:
                 self._refuse_foreign(name)
         except BaseException:
@@ -183,6 +186,13 @@ class RunFolder:
                 "move it, or choose another --output"
             )
 
+    def refuse_foreign_items(self, names: Iterable[str]) -> None:
+        """The files of a job's items, which its journal records in place of the summary."""
+        own = set(self._of_items)
+        for name in (JOURNAL, *names):
+            if self.path / name not in own:
+                self._refuse_foreign(name)
+
     def holds(self, name: str) -> bool:
         """Whether the earlier run left this file."""
         return name in self._earlier and (self.path / name).exists()
@@ -203,9 +213,20 @@ class RunFolder:
     def remove(self, names: Iterable[str]) -> None:
         """Those of these files that a run wrote."""
         if own := set(names) & set(self.summary["files"]):
+            if JOURNAL in own:
+                self._remove_items()
             for name in own:
                 (self.path / name).unlink(missing_ok=True)
             self.update(files=[name for name in self.summary["files"] if name not in own])
+
+    def _remove_items(self) -> None:
+        files = item_files(self.path)
+        for path in (*files, *map(draft_of, files)):
+            path.unlink(missing_ok=True)
+        folders = {each for path in files for each in path.relative_to(self.path).parents[:-1]}
+        for folder in sorted(folders, reverse=True):
+            with suppress(OSError):  # It holds something else.
+                (self.path / folder).rmdir()
 
     def keep_only(self, names: Collection[str]) -> None:
         """Remove the run's other files: those that it wrote after its checkpoint."""

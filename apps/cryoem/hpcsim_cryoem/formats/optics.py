@@ -92,6 +92,17 @@ def completed(optics: Table, pixel_A: float | None) -> Table:
     )
 
 
+def places_of(optics: Table, table: Table) -> npt.NDArray[np.int32]:
+    """For each row of `table`, the row of its optics group."""
+    known = optics.integers("rlnOpticsGroup")
+    order = np.argsort(known, kind="stable")
+    again = np.isin(np.arange(len(known)), order[1:][np.diff(known[order]) == 0])
+    optics.refuse(again, "rlnOpticsGroup", "as in an earlier row")
+    wanted = table.integers("rlnOpticsGroup")
+    table.refuse(~np.isin(wanted, known), "rlnOpticsGroup", "which data_optics lacks")
+    return order[np.searchsorted(known[order], wanted)].astype(np.int32)
+
+
 def with_constants(optics: Table, particles: Table, group: npt.NDArray[np.int32]) -> Table:
     """Some programs give the microscope's constants with each particle, beside an optics table."""
     for label in filter(particles.__contains__, _MICROSCOPE):

@@ -19,6 +19,7 @@ from hpcsim_cryoem.formats.optics import (
     completed,
     groups_of,
     lacking,
+    places_of,
     split_optics,
     with_constants,
 )
@@ -107,13 +108,7 @@ class Particles:
     @cached_property
     def group(self) -> Integers:
         """Places in `optics`."""
-        known = self.optics_table.integers("rlnOpticsGroup")
-        order = np.argsort(known, kind="stable")
-        again = np.isin(np.arange(len(known)), order[1:][np.diff(known[order]) == 0])
-        self.optics_table.refuse(again, "rlnOpticsGroup", "as in an earlier row")
-        wanted = self.table.integers("rlnOpticsGroup")
-        self.table.refuse(~np.isin(wanted, known), "rlnOpticsGroup", "which data_optics lacks")
-        return _shared(order[np.searchsorted(known[order], wanted)].astype(np.int32))
+        return _shared(places_of(self.optics_table, self.table))
 
     @cached_property
     def ctf(self) -> Reals | None:

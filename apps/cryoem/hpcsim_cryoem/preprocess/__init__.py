@@ -1,0 +1,1 @@
+"""From movies to particles: motion, the CTF, picking and extraction."""
