@@ -16,8 +16,8 @@ from hpcsim.jobs.job import App, Estimate, Job, Series, Settings, Simulation
 from hpcsim.jobs.output import Output
 from hpcsim.jobs.resources import closing
 from hpcsim.jobs.restart import remember
-from hpcsim.jobs.run import run
 from hpcsim.jobs.saved import SavedFields
+from hpcsim.jobs.start import run
 from hpcsim.kernels.intrinsics import atomic_add, atomic_min, index
 from hpcsim.kernels.reading.source import function_from_source
 from hpcsim.kernels.schedule import Schedule

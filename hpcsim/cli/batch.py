@@ -22,10 +22,13 @@ from hpcsim.cli.options import (
 )
 from hpcsim.errors import InputError
 from hpcsim.grid.partition import checked_parts
-from hpcsim.jobs.case import load_case
+from hpcsim.jobs.case import Case, output_folder
+from hpcsim.jobs.job import Estimate
+from hpcsim.jobs.pipeline import check_pipeline, first_stages
 from hpcsim.jobs.request import Request
 from hpcsim.jobs.restart import refuse_another_run
 from hpcsim.jobs.schema import settings_of
+from hpcsim.jobs.stages import Pipeline, load_any
 from hpcsim.jobs.summary import identity_of
 from hpcsim.parallel.context import DEVICES
 from hpcsim.parallel.world import launched
@@ -122,15 +125,21 @@ def batch(
     placement = place(site, nodes or 1, ranks_per_node, threads, device, transport)
     if case.startswith(("/dev/fd/", "/dev/stdin", "/proc/")) or Path(case).is_fifo():
         raise InputError(f"{case} is a stream, which the job could not read: save it as a file")
-    loaded = load_case(case, parse_changes(texts))
-    estimate = size_on_site(loaded, site, placement, precision).estimate
-    folder = Path("results", loaded.name) if output is None else Path(output).expanduser()
-    if earlier := read_summary(folder):  # Now, and not after the wait in the queue.
-        refuse_another_run(folder, earlier, identity_of(loaded, precision), loaded.job)
+    loaded, estimate = load_any(case, parse_changes(texts), output), Estimate()
+    folder = output_folder(loaded.name, output)
+    # What the run would refuse is refused now, and not after the wait in the queue.
+    if isinstance(loaded, Pipeline):
+        check_pipeline(loaded, precision)
+        for stage in first_stages(loaded):
+            size_on_site(stage.case, site, placement, precision)
+    else:
+        estimate = size_on_site(loaded, site, placement, precision).estimate
+        if earlier := read_summary(folder):
+            refuse_another_run(folder, earlier, identity_of(loaded, precision), loaded.job)
     if parts:
         checked_parts(parts, estimate.shape, placement.ranks)
     cut, remarks = Decomposition(tuple(parts or ()) or None, halo_steps, overlap), list[str]()
-    if site.time is None and estimate.shape:
+    if site.time is None and estimate.shape and isinstance(loaded, Case):
         site, remarks = with_predicted_time(loaded, site, placement, precision, transport, cut)
     arguments = ["run", f"./{case}" if case.startswith("-") else case, "--restart"]
     arguments += ["--output", str(folder), "--device", placement.device, "--precision", precision]

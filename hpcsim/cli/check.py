@@ -1,6 +1,8 @@
 """The command `check`."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import click
@@ -9,14 +11,19 @@ from hpcsim.cli.batch import PLACEMENT, SITE, take_site
 from hpcsim.cli.options import CASE, DEVICE, PRECISION, SET
 from hpcsim.devices.choice import count_gpus
 from hpcsim.errors import InputError
-from hpcsim.jobs.case import Case, load_case
+from hpcsim.jobs.case import Case
+from hpcsim.jobs.pipeline import check_pipeline
 from hpcsim.jobs.progress import warn
 from hpcsim.jobs.run import describe_machine
 from hpcsim.jobs.sizing import Size, format_bytes, size_up
+from hpcsim.jobs.stages import Pipeline, load_any
 from hpcsim.parallel.context import Context
 from hpcsim.parallel.world import launched
 from hpcsim.studies.plan import memory_limit, size_on_site
 from hpcsim.studies.site import MOST_A_NODE, MOST_NODES, Placement, Site, memory_bytes, place
+
+_Findings = tuple[dict[str, str], Sequence[str]]
+"""The lines to print, by their headings, and any warnings."""
 
 _RANKS = click.Option(
     ["--ranks"], type=click.IntRange(1, MOST_NODES * MOST_A_NODE), help="In all, of a planned run."
@@ -44,29 +51,54 @@ def check(
     planned = ranks or nodes or ranks_per_node or threads or site != Site()
     if planned or (device == "gpu" and launched()[1] == 1 and not count_gpus()[0]):
         placement = _spread(site, ranks, nodes, ranks_per_node, threads, device)
-        rank, ranks, loaded = launched()[2], ranks or placement.ranks, load_case(case, changes)
-        size = size_on_site(loaded, site, placement, precision, ranks)
-        machine = f"{ranks:,} {placement.device.upper()} rank{'s' * (ranks > 1)} of a cluster"
-        lines = _describe(loaded, size, ranks, f"{machine}, {precision} precision")
-        key, limit = memory_limit(site, placement)
-        known = memory_bytes(limit)
-        lines["limit"] = (
-            f"it fits the {key} of {limit}"
-            if known
-            else f"not checked: give --{key.replace('_', '-')}"
-        )
+        loaded, ranks = load_any(case, changes), ranks or placement.ranks
+        report = _report(loaded, precision, partial(_on_site, site, placement, precision, ranks))
     else:
         context = Context(device, precision)
         with context.as_default():
-            rank, loaded = context.rank, load_case(case, changes, context)
-            size = size_up(loaded, context)
-        lines = _describe(loaded, size, context.size, describe_machine(context))
-    if rank == 0:
-        width = max(map(len, lines))
-        print(*(f"{key:{width}}  {text}" for key, text in lines.items()), sep="\n")
-        for line in size.estimate.warnings:
-            warn(line)
+            loaded = load_any(case, changes, context=context)
+            report = _report(loaded, precision, partial(_here, context))
+    if launched()[2] == 0:
+        for lines, warnings in report:
+            width = max(map(len, lines))
+            print(*(f"{key:{width}}  {text}" for key, text in lines.items()), sep="\n")
+            for line in warnings:
+                warn(line)
+            if len(report) > 1:
+                print()
         print(f"{case} is ready to run.")
+
+
+def _report(
+    loaded: Case | Pipeline, precision: str, examine: Callable[[Case], _Findings]
+) -> list[_Findings]:
+    if isinstance(loaded, Case):
+        return [examine(loaded)]
+    check_pipeline(loaded, precision)
+    report = []
+    for stage in loaded.stages:
+        waiting = {"job": stage.case.job_label, "size": f"known after {', '.join(stage.after)}"}
+        lines, warnings = (waiting, ()) if stage.after else examine(stage.case)
+        report.append(({"stage": stage.name, **lines}, warnings))
+    return report
+
+
+def _here(context: Context, case: Case) -> _Findings:
+    size = size_up(case, context)
+    return _describe(case, size, context.size, describe_machine(context)), size.estimate.warnings
+
+
+def _on_site(site: Site, placement: Placement, precision: str, ranks: int, case: Case) -> _Findings:
+    size = size_on_site(case, site, placement, precision, ranks)
+    machine = f"{ranks:,} {placement.device.upper()} rank{'s' * (ranks > 1)} of a cluster"
+    lines = _describe(case, size, ranks, f"{machine}, {precision} precision")
+    key, limit = memory_limit(site, placement)
+    lines["limit"] = (
+        f"it fits the {key} of {limit}"
+        if memory_bytes(limit)
+        else f"not checked: give --{key.replace('_', '-')}"
+    )
+    return lines, size.estimate.warnings
 
 
 def _spread(

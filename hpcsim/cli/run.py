@@ -6,9 +6,8 @@ from typing import Any
 import click
 
 from hpcsim.cli.options import CASE, HALO_STEPS, PARTS, RUNNING
-from hpcsim.jobs.case import load_case
 from hpcsim.jobs.request import Request
-from hpcsim.jobs.run import run_case
+from hpcsim.jobs.start import start_case
 from hpcsim.parallel.context import Context
 
 
@@ -29,8 +28,7 @@ def start(
     context = Context(
         device, precision, transport=transport, overlap=overlap, parts=parts, halo_steps=halo_steps
     )
-    with context.as_default():
-        run_case(load_case(case, changes, context), context, output, request)
+    start_case(case, changes, output, context, request)
 
 
 run = click.command("run", params=[CASE, *RUNNING, PARTS, HALO_STEPS])(start)

@@ -17,6 +17,9 @@ from hpcsim.parallel.context import Context
 
 MOST_CASE_BYTES = 4 << 20
 
+PIPELINE = "pipeline"
+"""In place of a job's name, for a case of several stages."""
+
 # As in TOML, but a bare name may hold any letter, since a shell eats the quotes around it.
 _NAME = r"""\s*(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^\s."'=][^."=]*)\s*"""
 _KEY = re.compile(rf"{_NAME}(?:\.{_NAME})*")
@@ -32,6 +35,18 @@ class Case:
     job_label: str
     job: Job
     settings: Settings
+
+
+@dataclass(frozen=True)
+class Text:
+    """A case with its changes made, before any job has seen it."""
+
+    origin: str
+    name: str
+    folder: Path
+    """Where its paths start."""
+    job_name: str
+    tables: Mapping[str, Any]
 
 
 @contextmanager
@@ -54,6 +69,14 @@ def load_case(
 
     With a `context` this is collective, and rank 0 reads for all: a pipe can be read only once.
     """
+    return case_of(read_case(source, changes, context))
+
+
+def read_case(
+    source: str | os.PathLike[str] | Mapping[str, Any],
+    changes: Iterable[tuple[str, Any]],
+    context: Context | None,
+) -> Text:
     if isinstance(source, Mapping):
         origin, path, tables = "", None, _as_tables(source)
     else:
@@ -62,18 +85,31 @@ def load_case(
     with blaming(origin):
         for key, value in changes:
             _change(tables, key, _as_tables(value))
-        job_name = tables.pop("job", None)
+        job_name = tables.pop("job", PIPELINE if "stage" in tables else None)
         if not isinstance(job_name, str):
             raise InputError(
                 'it must begin with its job, before any [table]: job = "cardiac.tissue", or '
                 'job = "solver.py:name"'
             )
-        folder = path.parent if path else Path()
-        job, label = find_job(job_name, folder)
-        with chdir(folder):
-            settings = validate(job.settings, tables)
     name = path.stem if path else job_name.rpartition(":")[2]
-    return Case(origin, name, job_name, label, job, settings)
+    return Text(origin, name, path.parent if path else Path(), job_name, tables)
+
+
+def case_of(text: Text) -> Case:
+    with blaming(text.origin):
+        if text.job_name == PIPELINE:
+            raise InputError(
+                "a pipeline is for run, check and batch: for this command, put one of its stages "
+                "in a case of its own"
+            )
+        job, label = find_job(text.job_name, text.folder)
+        with chdir(text.folder):
+            settings = validate(job.settings, text.tables)
+    return Case(text.origin, text.name, text.job_name, label, job, settings)
+
+
+def output_folder(name: str, given: str | os.PathLike[str] | None) -> Path:
+    return Path("results", name) if given is None else Path(given).expanduser()
 
 
 def split_change(text: str) -> tuple[str, str | None]:

@@ -41,17 +41,20 @@ class Settings(pydantic.BaseModel):
         vars(self).update(_anchored(vars(self)))
         return self
 
-    def named_paths(self) -> list[Path]:
-        """Every `Path` in this table and those within it."""
-        return list(_paths(self.model_dump()))
+    def named_paths(self, without: Sequence[str] = ()) -> list[Path]:
+        """Every `Path` in this table and those within it, but for some dotted keys."""
+        return [path for key, path in _paths(self.model_dump(), "") if key[1:] not in without]
 
 
-def _paths(value: Any) -> Iterator[Path]:
+def _paths(value: Any, key: str) -> Iterator[tuple[str, Path]]:
     if isinstance(value, Path):
-        yield value
-    elif isinstance(value, dict | list | tuple | set):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _paths(each)
+        yield key, value
+    elif isinstance(value, dict):
+        for name, each in value.items():
+            yield from _paths(each, f"{key}.{name}")
+    elif isinstance(value, list | tuple | set):
+        for each in value:
+            yield from _paths(each, key)
 
 
 def _anchored(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """What the caller asks of a run, beside its case."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from hpcsim.errors import InputError
 
@@ -18,6 +18,8 @@ class Request:
     quiet: bool = False
     remarks: Sequence[str] = ()
     """Lines to print as the run starts."""
+    after: Mapping[str, str] = field(default_factory=dict)
+    """For a stage of a pipeline: which run of each earlier stage it builds on."""
 
     def __post_init__(self) -> None:
         if self.restart and self.overwrite:

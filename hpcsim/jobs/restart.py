@@ -91,6 +91,19 @@ def _refuse_another(
     job: Job,
     advice: str = "Restart with the same case, ",
 ) -> None:
+    if found := difference(earlier, now, job):
+        key, there, here = found
+        raise InputError(
+            f"{what} is of another case: {key} is {there} there and {here} here"
+            + ", and may only grow" * (key in job.extendable)
+            + f". {advice}choose another --output, or replace the run with --overwrite"
+        )
+
+
+def difference(
+    earlier: Mapping[str, Any], now: Mapping[str, Any], job: Job
+) -> tuple[str, str, str] | None:
+    """The first thing that makes one identity another run's, with its two values as text."""
     pairs = [(f"the {key}", earlier[key], now[key]) for key in ("job", "precision")]
     settings = (by_contents(each["settings"], each.get("inputs", {})) for each in (earlier, now))
     for key, there, here in (*pairs, *_leaves("", *settings)):
@@ -98,11 +111,8 @@ def _refuse_another(
         allowed = key in job.changeable or (key in job.extendable and numbers and here > there)
         if there != here and not allowed:
             there, here = (json.dumps(each, ensure_ascii=False)[:200] for each in (there, here))
-            raise InputError(
-                f"{what} is of another case: {key} is {there} there and {here} here"
-                + ", and may only grow" * (key in job.extendable)
-                + f". {advice}choose another --output, or replace the run with --overwrite"
-            )
+            return key, there, here
+    return None
 
 
 def _leaves(key: str, there: Any, here: Any) -> Iterator[tuple[str, Any, Any]]:

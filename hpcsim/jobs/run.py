@@ -2,7 +2,6 @@
 
 import functools
 import os
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 
 from hpcsim.errors import Error, InputError, NotFiniteError, WriteError
 from hpcsim.jobs import signals
-from hpcsim.jobs.case import Case, blaming, load_case
+from hpcsim.jobs.case import Case, blaming, output_folder
 from hpcsim.jobs.energy import Meter
 from hpcsim.jobs.inputs import input_files
 from hpcsim.jobs.job import Estimate, Simulation
@@ -23,36 +22,9 @@ from hpcsim.jobs.resources import releasing
 from hpcsim.jobs.restart import find_restart, remembering
 from hpcsim.jobs.sizing import size_up
 from hpcsim.jobs.summary import Stopwatch, noting_failure, opening_summary, plain, print_results
-from hpcsim.parallel.context import Context, default_context
+from hpcsim.parallel.context import Context
 from hpcsim.performance.tuned import noting_choices
 from hpcsim.storage.folder import CHECKPOINT, PREVIEW, TRACE, RunFolder
-
-
-def run(
-    case: str | os.PathLike[str] | Mapping[str, Any],
-    changes: Mapping[str, Any] | None = None,
-    *,
-    output: str | os.PathLike[str] | None = None,
-    overwrite: bool = False,
-    restart: bool = False,
-    time_limit: float | None = None,
-    checkpoint_every: float | None = None,
-    trace: bool = False,
-    context: Context | None = None,
-    quiet: bool = False,
-) -> dict[str, Any]:
-    """Collective. What the command `run` does. Gives every rank the contents of `summary.json`.
-
-    `case` is a file, an example's name, or a dictionary of a case's tables. `changes` maps dotted
-    keys to values, as `--set` does. `context` sets the ranks, the device and the precision.
-    `time_limit` counts from this call. A run that stops at a checkpoint raises `Stopped`.
-    """
-    started = time.perf_counter()
-    request = Request(started, overwrite, restart, time_limit, checkpoint_every, trace, quiet)
-    context = context or default_context()
-    with context.as_default():
-        loaded = load_case(case, (changes or {}).items(), context)
-        return run_case(loaded, context, output, request)
 
 
 def describe_machine(context: Context) -> str:
@@ -67,7 +39,7 @@ def run_case(
     case: Case, context: Context, output: str | os.PathLike[str] | None, request: Request
 ) -> dict[str, Any]:
     estimate = size_up(case, context).estimate
-    path = Path("results", case.name) if output is None else Path(output).expanduser()
+    path = output_folder(case.name, output)
     with _opened(path, case, context, request) as folder, releasing(), noting_choices() as tuned:
         return _run_in(path, folder, case, estimate, context, request, tuned)
 
@@ -103,6 +75,8 @@ def _run_in(
 ) -> dict[str, Any]:
     speaks = context.rank == 0 and not request.quiet
     opening = {**opening_summary(case, estimate, context), "tuned": tuned}
+    if request.after:
+        opening["after"] = dict(request.after)
     finished, stored = (
         context.once(find_restart, folder, opening, case.job) if request.restart else (None, None)
     )

@@ -46,13 +46,17 @@ def size_up(case: Case, context: Context) -> Size:
     return size
 
 
-def measure(case: Case, ranks: int, precision: str) -> Size:
-    """The size on the fullest of so many ranks, wherever they will run."""
+def check_precision(case: Case, precision: str) -> None:
     if precision not in case.job.precisions:
         raise InputError(
             f"{case.job_name} computes in {' or '.join(case.job.precisions)} precision only, "
             f"not in {precision}: change --precision"
         )
+
+
+def measure(case: Case, ranks: int, precision: str) -> Size:
+    """The size on the fullest of so many ranks, wherever they will run."""
+    check_precision(case, precision)
     with blaming(case.origin):
         estimate, largest, reals = _measure(case, ranks)
     return Size(estimate, reals * np.dtype(PRECISIONS[precision]).itemsize, largest)

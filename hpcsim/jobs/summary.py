@@ -45,6 +45,17 @@ def identity_of(case: Case, precision: str) -> dict[str, Any]:
     }
 
 
+def machine_of(context: Context) -> dict[str, Any]:
+    """The entries of a summary that say what it ran on."""
+    return {
+        "version": VERSION,
+        "ranks": context.size,
+        "threads": context.threads,
+        "device": context.device.target.kind,
+        "device_name": context.device.name,
+    }
+
+
 def opening_summary(case: Case, estimate: Estimate, context: Context) -> dict[str, Any]:
     """Collective."""
     return {
@@ -52,11 +63,7 @@ def opening_summary(case: Case, estimate: Estimate, context: Context) -> dict[st
         "status": "running",
         "step": 0,
         "steps": estimate.steps,
-        "version": VERSION,
-        "ranks": context.size,
-        "threads": context.threads,
-        "device": context.device.target.kind,
-        "device_name": context.device.name,
+        **machine_of(context),
         **context.once(identity_of, case, context.precision),
         **({"warnings": list(estimate.warnings)} if estimate.warnings else {}),
         "seconds": {},

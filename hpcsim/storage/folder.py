@@ -5,6 +5,7 @@ import fnmatch
 import itertools
 import json
 import os
+import shutil
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +20,8 @@ SUMMARY_FORMAT = 1
 CHECKPOINT = "checkpoint.h5"
 PREVIEW = "preview.png"
 TRACE = "trace.json"
+REPLACED = "replaced"
+"""The folder in which a pipeline keeps the results that a restart has outdated."""
 
 _LOCK = ".hpcsim.lock"
 
@@ -209,6 +212,19 @@ class RunFolder:
             draft_of(self.path / name).unlink(missing_ok=True)
         if not resumed:
             self.remove(self._earlier)
+
+    def set_aside(self, parent: Path) -> Path:
+        """Move the earlier run to a numbered folder in `parent`, and give that folder."""
+        places = (parent / f"{self.path.name}.{n}" for n in itertools.count(1))
+        place = next(each for each in places if not os.path.lexists(each))
+        place.mkdir(parents=True)
+        # After a kill, what is left must not pass for a finished run, nor for anybody's own files.
+        shutil.copy2(self.path / SUMMARY, place)
+        self.update(**self.earlier | {"status": "replaced"})
+        for name in filter(self.holds, self._earlier):
+            shutil.move(self.path / name, place)
+        (self.path / SUMMARY).unlink()
+        return place
 
     def remove(self, names: Iterable[str]) -> None:
         """Those of these files that a run wrote."""
