@@ -173,6 +173,14 @@ def write_stack(path: Path, images: npt.ArrayLike, pixel_A: float) -> None:
     _write(path, images, pixel_A, stack=True)
 
 
+def write_counts(path: Path, frames: npt.NDArray[Any], pixel_A: float) -> None:
+    """As `write_stack`, for counts: in mode 0 if all are below 128, and else in mode 6."""
+    mode = 0 if frames.max() < 128 else 6
+    with hpcsim.replacing(Path(path)) as file:
+        file.buffer.write(_header(frames.shape, pixel_A, True, None, mode))
+        file.buffer.writelines(frame.astype("<" + _TYPES[mode]).data for frame in frames)
+
+
 @contextmanager
 def new_stack(
     path: Path,

@@ -1,4 +1,4 @@
-"""The job `simulate`: particles with known poses."""
+"""The job `simulate`: particles with known poses, or movies with known drift."""
 
 import math
 from pathlib import Path
@@ -13,7 +13,9 @@ from hpcsim_cryoem.imaging.lattice import Lattice
 from hpcsim_cryoem.imaging.symmetry import point_group
 from hpcsim_cryoem.jobs.flags import relion_job
 from hpcsim_cryoem.reports.report import Report
-from hpcsim_cryoem.simulation.particles import Recipe, SimulatedSet
+from hpcsim_cryoem.simulation import movie_set
+from hpcsim_cryoem.simulation.movies import MovieRecipe
+from hpcsim_cryoem.simulation.particles import SimulatedSet
 from hpcsim_cryoem.simulation.phantom import phantom
 from hpcsim_cryoem.simulation.points import Volume
 from hpcsim_cryoem.simulation.sources import LARGEST_BOX, SMALLEST_BOX, choose_grid, load_sources
@@ -21,8 +23,8 @@ from hpcsim_cryoem.simulation.sources import LARGEST_BOX, SMALLEST_BOX, choose_g
 _SHOWN = 20
 
 
-class Simulate(Recipe):
-    """Make noisy particles with known poses from maps, atomic models or a built-in phantom."""
+class Simulate(MovieRecipe):
+    """Make particles or movies with a known truth from maps, atomic models or a phantom."""
 
     source: Annotated[Path | None, Flag("i")] = None
     """An MRC map, or a PDB or mmCIF model. Default: the phantom."""
@@ -39,7 +41,7 @@ class Simulate(Recipe):
     phantom_seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     """Of the phantom's detail."""
     project: Path = Path()
-    """The folder from which the STAR file's paths of images start."""
+    """The folder from which the paths in STAR files start."""
 
     @property
     def sources(self) -> list[Path]:
@@ -59,16 +61,16 @@ def estimate(settings: Simulate) -> hpcsim.Estimate:
             f"symmetry is for the phantom, and {settings.source} is imaged as it is: leave it out"
         )
     box, pixel_A = choose_grid(settings.sources, settings.box_px, settings.pixel_size_A)
+    lattice = math.prod(Lattice(box, 3, box // 2).shape)
+    transforms = {"the maps' transforms": 8 * lattice * len(settings.map_names)}
+    if settings.movies:
+        return movie_set.estimate(settings, box, pixel_A, transforms)
     if settings.shift_px > box / 2:
         raise hpcsim.InputError(f"shift_px is {settings.shift_px:g}, past half of the box of {box}")
-    lattice = math.prod(Lattice(box, 3, box // 2).shape)
     stack_GB = settings.count * box**2 * (2 if settings.float16 else 4) / 1e9
     return hpcsim.Estimate(
         size=f"{settings.count:,} particles of {box} pixels at {pixel_A:g} Å",
-        other_reals={
-            "the maps' transforms": 8 * lattice * len(settings.map_names),
-            "the particles' table": 100 * settings.count,
-        },
+        other_reals={**transforms, "the particles' table": 100 * settings.count},
         notes={"stack": f"{stack_GB:.3g} GB"},
     )
 
@@ -78,6 +80,9 @@ def setup(settings: Simulate, context: hpcsim.Context) -> hpcsim.Simulation:
         choose_grid, settings.sources, settings.box_px, settings.pixel_size_A
     )
     maps = context.once(_maps, settings, box, pixel_A)
+    if settings.movies:
+        named = dict(zip(settings.map_names, maps))
+        return movie_set.simulation(settings, named, pixel_A, settings.project)
     made = SimulatedSet(maps, pixel_A, settings)
 
     def results(output: hpcsim.Output) -> dict[str, Any]:
@@ -128,10 +133,9 @@ def _write_the_rest(
     report.write(output.path("report.html"))
 
 
-job = relion_job(
-    Simulate,
-    estimate,
-    setup,
-    lambda settings: ["particles.mrcs", "particles.star", "report.html", *settings.map_names],
-    extendable=(),
-)
+def _files(settings: Simulate) -> list[str]:
+    own = movie_set.files(settings) if settings.movies else ["particles.mrcs", "particles.star"]
+    return [*own, "report.html", *settings.map_names]
+
+
+job = relion_job(Simulate, estimate, setup, _files, extendable=())

@@ -1,4 +1,4 @@
-"""White Gaussian noise that depends on the seed, the particle and the pixel alone."""
+"""Gaussian noise and counts of electrons that depend on the seed and the pixel alone."""
 
 import math
 
@@ -25,9 +25,29 @@ def _stirred(bits: int, shift: int) -> int:
     return bits ^ ((bits >> shift) & ((1 << (64 - shift)) - 1))
 
 
+def _bits(key: int, counter: int) -> int:
+    return _stirred(_stirred(_stirred(key + counter * _GOLDEN, 30) * _FIRST, 27) * _SECOND, 31)
+
+
+def poisson(mean: float, key: int, counter: int) -> int:
+    """In a kernel. By inversion, or for a large mean from the normal law with its skew mended."""
+    count = 0
+    if mean > 30:
+        normal = _normal(key, counter)
+        count = round(mean + math.sqrt(mean) * normal + (normal * normal - 1) / 6)
+    else:
+        odds = math.exp(-mean)
+        left = (_bits(key, counter) & 0xFFFFFF) / 2**24 - odds
+        while left > 0 and (count < mean or odds > 1e-7):
+            count += 1
+            odds *= mean / count
+            left -= odds
+    return max(count, 0)
+
+
 def _normal(key: int, counter: int) -> float:
     """By Box and Muller."""
-    bits = _stirred(_stirred(_stirred(key + counter * _GOLDEN, 30) * _FIRST, 27) * _SECOND, 31)
+    bits = _bits(key, counter)
     height, turn = ((bits >> 32) & 0xFFFFFFFF) + 1, bits & 0xFFFFFF
     return math.sqrt(abs(2 * math.log(height / 2**32))) * math.cos(2 * math.pi / 2**24 * turn)
 
