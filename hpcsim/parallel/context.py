@@ -173,6 +173,15 @@ class Context:
             whole[place] = theirs
         return whole
 
+    def deal(self, whole: Any, place: Any) -> HostArray:
+        """Collective. The part of rank 0's array that is at this rank's index `place`."""
+        if self.rank:
+            self._messages.ssend(place, 0)
+            return np.asarray(self._messages.recv(source=0, tag=0))
+        for rank in range(1, self.size):
+            self._messages.ssend(whole[self._messages.recv(source=rank, tag=0)], rank)
+        return np.asarray(whole[place])
+
     def once(self, function: Callable[..., T], *arguments: Any) -> T:
         """Collective. Call `function` on rank 0. All ranks get its result, or all raise."""
         if self.size == 1:

@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy.typing as npt
+
 from hpcsim.devices.device import Array, HostArray
+from hpcsim.errors import InputError
 from hpcsim.kernels.form import Offset, RowEnds, Walls
 from hpcsim.kernels.schedule import Box, Frame, Regions
 from hpcsim.parallel.context import Context
@@ -48,6 +51,7 @@ class Layout(ABC):
     """Its fields have their shapes, but hold nothing."""
     tables: Sequence[Array] = ()
     """Those of its bricks."""
+    field: Callable[..., Any]
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -75,6 +79,19 @@ class Layout(ABC):
     @abstractmethod
     def select(self, region: Any) -> tuple[tuple[int, ...], Any, Any]:
         """A region's shape, and the index of this rank's part in `owned` and in the region."""
+
+    def scatter(self, whole: HostArray | None, dtype: npt.DTypeLike | None = None) -> Any:
+        """Collective. A field of rank 0's array, of which each rank gets its own part alone."""
+        array: Any = whole
+        shape, given = self.context.once(lambda: (array.shape, array.dtype))
+        if shape[: len(self.shape)] != self.shape or len(shape) > len(self.shape) + 1:
+            raise InputError(f"an array of shape {shape} cannot fill a field of {self.shape}")
+        field = self.field(0, dtype or given, components=shape[-1] if shape != self.shape else None)
+        if not self.hollow:
+            part = self.context.deal(array, self.select(())[2])
+            with field.edit() as view:
+                view[...] = self.context.xp.asarray(part, field.dtype.name)
+        return field
 
     @abstractmethod
     def pieces(self) -> Iterator[tuple[Any, Any, tuple[HostArray, ...]]]:

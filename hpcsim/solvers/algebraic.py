@@ -122,7 +122,7 @@ class _MatrixLevel:
     def __init__(self, A: SparseMatrix, stage: Any, coarse: IndexLayout, finest: bool) -> None:
         self._A, self._finest, self.multiply = A, finest, A.multiply
         context, fine, dtype = A.context, A.layout, A.dtype
-        self.scale = A.field(context.once(lambda: stage.scale.astype(dtype)))
+        self.scale = fine.scatter(stage and stage.scale, dtype)
         self._up = RectangularMatrix(stage and stage.interpolation, fine, coarse, dtype, context)
         self._down = RectangularMatrix(stage and stage.restriction, coarse, fine, dtype, context)
 

@@ -35,17 +35,22 @@ class Remap:
         context, count = source.context, math.prod(source.shape)
         if target.components or source.components:
             raise InputError("a remap takes fields without components")
-        numbers = context.once(_checked, numbers, math.prod(target.shape), count)
-        own, wanted = _numbers(source), numbers[_numbers(target)]
-        places = np.full(count + 1, -1, np.int32)
-        places[own.ravel()] = np.arange(own.size)
-        ghosts = np.unique(wanted[(wanted >= 0) & (places[wanted] < 0)])
+        context.once(_check, numbers, math.prod(target.shape), count)
+        layout = target.layout
+        whole = None if context.rank else np.reshape(numbers, layout.shape)
+        own, wanted = _numbers(source), context.deal(whole, layout.select(())[2])
+        order = np.argsort(own, axis=None)
+        held = np.append(own.ravel()[order], count)
+        found = np.searchsorted(held, wanted)
+        near = held[found] == wanted
+        ghosts = np.unique(wanted[~near & (wanted >= 0)])
         # The last item of the window stays 0.
-        places[np.append(ghosts, -1)] = own.size + np.arange(ghosts.size + 1)
+        far = own.size + np.where(wanted < 0, ghosts.size, np.searchsorted(ghosts, wanted))
+        places = np.where(near, np.append(order, 0)[found], far)
         transfers = IndexLayout(own, ghosts, context).transfers(frozenset(), RowEnds())
         self._window = Window(own.size + ghosts.size + 1, source.dtype, transfers, context)
-        self._source = _holding(places[own], source), source
-        self._target = target, _holding(places[wanted], target)
+        self._source = _holding(np.arange(own.size).reshape(own.shape), source), source
+        self._target = target, _holding(places, target)
 
     def __call__(self) -> None:
         """Collective. This can be recorded."""
@@ -54,7 +59,7 @@ class Remap:
         _take(*self._target, self._window.array)
 
 
-def _checked(given: Any, size: int, count: int) -> HostArray:
+def _check(given: Any, size: int, count: int) -> None:
     numbers = np.ravel(given)
     whole = numbers.dtype.kind in "iu" and numbers.size == size
     if not (whole and -1 <= numbers.min() <= numbers.max() < count < 2**31):
@@ -62,7 +67,6 @@ def _checked(given: Any, size: int, count: int) -> HostArray:
             f"a remap needs a number from -1 to {count - 1} for each of the target's {size} items, "
             "and a source of fewer than 2**31"
         )
-    return numbers.astype(np.int32)
 
 
 def _numbers(field: Field) -> HostArray:
@@ -76,7 +80,7 @@ def _numbers(field: Field) -> HostArray:
 
 def _holding(values: HostArray, like: Field) -> Field:
     layout: Any = like.layout
-    field: Field = layout.field(dtype=values.dtype)
+    field: Field = layout.field(dtype=np.int32)
     with field.edit() as view:
         view[...] = like.context.xp.asarray(values)
     return field

@@ -7,6 +7,7 @@ import pytest
 from hpcsim_cardiac.geometry import stiffness
 from hpcsim_cardiac.geometry.box_mesh import box_mesh
 from hpcsim_cardiac.geometry.mesh import Mesh
+from hpcsim_cardiac.geometry.places import Place
 from scipy.spatial.transform import Rotation
 
 import hpcsim
@@ -178,7 +179,7 @@ def test_too_many_refinements_are_refused():
 @pytest.mark.parametrize("low, high", [(0, 0.7), (0.1, 0.3), (-1, 5)])
 def test_shares_add_up_to_the_volume_of_a_box(low, high):
     mesh = jittered([2, 2, 2])
-    shares = mesh.node_shares(lambda p: ((p >= low) & (p <= high)).all(1))
+    shares = mesh.node_shares(Place.box([[low] * 3, [high] * 3]))
     assert shares @ mesh.node_volumes() == pytest.approx(min(high - low, 2) ** 3, rel=0.05)
     assert shares.min() >= 0 and shares.max() <= 1
 

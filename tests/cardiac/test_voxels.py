@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from hpcsim_cardiac.geometry.places import Place
 from hpcsim_cardiac.geometry.voxel_diffusion import diffusion_at
 from hpcsim_cardiac.geometry.voxels import Voxels
 from hypothesis import given
@@ -122,7 +123,7 @@ def test_the_stencil_is_the_operator(context, spread):
 @pytest.mark.parametrize("high", [[1.37, 1.1, 1.62], [0.5, 0.45, 0.5], [9, 9, 0.37]])
 def test_shares_give_a_box_its_volume(high):
     voxels, low = Voxels.full([3, 3, 2], 0.5), np.array([0.21, 0.3, 0.33])
-    shares = voxels.node_shares(lambda p: ((p > low) & (p < high)).all(axis=1))
+    shares = voxels.node_shares(Place.box([low, high]))
     volume = np.prod(np.minimum(high, [3, 3, 2]) - low)
     assert shares @ voxels.node_volumes() == pytest.approx(volume, rel=0.03)
 

@@ -85,6 +85,18 @@ def test_a_region_is_gathered_as_numpy_indexes_it(context, region):
 
 
 @mpi
+def test_an_array_that_only_rank_0_has_is_scattered(context):
+    values = np.random.default_rng(0).random((13, 11))
+    shuffled = np.random.default_rng(1).permutation(13)[context.rank :: context.size]
+    for layout in hpcsim.Grid(values.shape), hpcsim.IndexLayout(shuffled):
+        field = layout.scatter(None if context.rank else values, "float32")
+        expected = layout.field(values, "float32", components=field.components)
+        np.testing.assert_array_equal(np.asarray(field), np.asarray(expected), strict=True)
+        with pytest.raises(hpcsim.InputError, match=r"shape \(11, 13\) cannot fill"):
+            layout.scatter(values.T)
+
+
+@mpi
 def test_the_local_block_is_lent_without_a_copy(context):
     values = np.arange(12 * 10, dtype="float32").reshape(12, 10)
     grid = hpcsim.Grid(values.shape)

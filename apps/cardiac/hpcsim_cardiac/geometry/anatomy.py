@@ -3,10 +3,13 @@
 A *piece* is an element or a voxel. Arrays are the host's, lengths are mm and times ms.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
 
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from hpcsim_cardiac.geometry.places import Place
 
 Values = NDArray[Any]
 
@@ -64,8 +67,8 @@ class Anatomy(Protocol):
     def node_labels(self, labels: Values) -> Values:
         """From an integer for each piece, the one that has the most volume at each node."""
 
-    def node_shares(self, inside: Callable[[Values], Values]) -> Values:
-        """The share of each node's volume for which `inside`, given (k, 3) points, is true."""
+    def node_shares(self, place: "Place") -> Values:
+        """The share of each node's volume that lies in the place."""
 
     def neighbours(self, point_mm: Sequence[float]) -> dict[int, float] | None:
         """Nodes and weights that interpolate at a point.

@@ -42,23 +42,36 @@ def check_memory(source: str, shape: Sequence[int], nodes: int, each: int = _BYT
 
 
 class Numbering:
-    """Nodes are in C order. Node -1 stands for every voxel that is not in the mask."""
+    """Nodes are in C order. Node -1 stands for every voxel that is not in the mask.
+
+    `nodes` is the mask's box with a layer all round, and `places` has each node's flat index in it.
+    """
 
     def __init__(self, mask: Values) -> None:
         padded = np.pad(mask, 1)
-        self._places = np.flatnonzero(padded)
-        self._nodes = np.full(padded.shape, -1, np.int32)
-        self._nodes.ravel()[self._places] = np.arange(len(self._places), dtype=np.int32)
+        self.places = np.flatnonzero(padded)
+        self.nodes = np.full(padded.shape, -1, np.int32)
+        self.nodes.ravel()[self.places] = np.arange(len(self.places), dtype=np.int32)
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self.places)
 
     def beside(self, offset: Sequence[int], nodes: slice | Values = slice(None)) -> Values:
         """The node that is a (z, y, x) offset of -1, 0 or 1 from each of these."""
-        step = int(np.dot(offset, self._nodes.strides)) // self._nodes.itemsize
-        return self._nodes.ravel()[self._places[nodes] + step]
+        return self.nodes.ravel()[self.places[nodes] + self.step(offset)]
+
+    def step(self, offset: Sequence[int]) -> int:
+        """What that offset adds to a place."""
+        return int(np.dot(offset, self.nodes.strides)) // self.nodes.itemsize
+
+    def outermost(self) -> Values:
+        """The nodes that lack any of their 26 neighbours."""
+        inner = self.nodes.ravel() >= 0
+        for step in map(self.step, np.eye(3, dtype=int).tolist()):
+            inner[step:-step] &= inner[: -2 * step] & inner[2 * step :]
+        return np.flatnonzero(~inner[self.places])
 
     def at(self, indices: Values) -> Values:
         """The nodes at (k, 3) indices (z, y, x), which may lie anywhere."""
-        inside = np.clip(indices + 1, 0, np.array(self._nodes.shape) - 1)
-        return self._nodes[tuple(inside.T)]
+        inside = np.clip(indices + 1, 0, np.array(self.nodes.shape) - 1)
+        return self.nodes[tuple(inside.T)]

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ import hpcsim
 from hpcsim_cardiac.geometry import mesh_sampling, refinement, simplices
 from hpcsim_cardiac.geometry.anatomy import Values
 from hpcsim_cardiac.geometry.mesh_diffusion import MeshDiffusion, mesh_diffusion
+from hpcsim_cardiac.geometry.places import Place
 from hpcsim_cardiac.geometry.stiffness import neighbour_pattern
 
 THICKNESS_MM = 1.0
@@ -139,8 +140,8 @@ class Mesh:
                 best[more], most[more] = label, volumes[more]
         return best
 
-    def node_shares(self, inside: Callable[[Values], Values]) -> Values:
-        return mesh_sampling.node_shares(self, inside)
+    def node_shares(self, place: Place) -> Values:
+        return mesh_sampling.node_shares(self, place.holds)
 
     def neighbours(self, point_mm: Sequence[float]) -> dict[int, float] | None:
         return mesh_sampling.neighbours(self, np.asarray(point_mm, float))

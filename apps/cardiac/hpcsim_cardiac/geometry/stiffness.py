@@ -102,6 +102,14 @@ def flux(gradients: tuple[Vector, ...], rates: Vector, fibre: Vector, sheet: Vec
     return tuple(across * g + on_fibre * f + on_sheet * s for g, f, s in zip(own, fibre, sheet))
 
 
+def directions_of(anatomy: Any, pieces: Any) -> list[Any]:
+    """With NumPy: the fibres and the sheets for `direction`, empty where there are none."""
+    return [
+        np.empty((0, 3), np.float32) if each is None else np.ascontiguousarray(each[pieces], "f4")
+        for each in (anatomy.fibres, anatomy.sheets)
+    ]
+
+
 def direction(rows: Values, row: int) -> Vector:
     return vector(rows, row) if len(rows) > 0 else (0.0, 0.0, 0.0)
 

@@ -5,6 +5,7 @@ the energy g·D g. The operator is minus the derivative of the sum of these ener
 symmetric, conservative and negative semi-definite whatever the mask and the tensors are.
 """
 
+import functools
 import itertools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -14,9 +15,9 @@ import scipy.sparse
 
 import hpcsim
 from hpcsim_cardiac.geometry.anatomy import Values
-from hpcsim_cardiac.geometry.lattice import Numbering, chunks
-from hpcsim_cardiac.geometry.simplices import vector
-from hpcsim_cardiac.geometry.stiffness import flux
+from hpcsim_cardiac.geometry.lattice import Numbering
+from hpcsim_cardiac.geometry.simplices import minus, scaled, vector
+from hpcsim_cardiac.geometry.stiffness import direction, directions_of, flux
 
 if TYPE_CHECKING:
     from hpcsim_cardiac.geometry.voxels import Voxels
@@ -29,7 +30,12 @@ LINKS = (
 
 _BOTH_WAYS = tuple((k, link, tuple(-step for step in link)) for k, link in enumerate(LINKS))
 OCTANTS = tuple(itertools.product((1, -1), repeat=3))
+AXES = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
 PAIRS = ((0, 1), (0, 2), (1, 2))
+DIAGONALS = tuple((a, b, side) for a, b in PAIRS for side in (1, -1))
+"""The last six links: one step along the axis b, and `side` steps along a, of x, y and z."""
+
+_ENTRIES = ((0, 0), (1, 1), (2, 2), *PAIRS)
 # Rounding the links moves a diffusivity by at most 8.5 units of `scale`, and typically by one.
 _FEWEST_UNITS = 500
 
@@ -51,19 +57,22 @@ class VoxelDiffusion:
     scale: float
     """A link times this is a rate per ms."""
     masses: Values
-    largest_rate_per_ms: float
     numbering: Numbering
 
+    @functools.cached_property
+    def largest_rate_per_ms(self) -> float:
+        """Gershgorin's bound."""
+        return self.scale * float(self._by_row(_bounds).max())
+
     def apply(self, values: Values) -> Values:
-        values = np.asarray(values, float)
-        rates = np.zeros(len(values))
-        for k, link in enumerate(LINKS):
-            near = np.flatnonzero(self.links[:, k])
-            far = self.numbering.beside(link, near)
-            flow = self.links[near, k] * (values[far] - values[near])
-            rates[near] += flow
-            rates[far] -= flow
-        return self.scale * rates
+        rates = self._by_row(_flows, np.ascontiguousarray(values, float))
+        rates *= self.scale
+        return rates
+
+    def _by_row(self, kernel: hpcsim.Kernel, *given: Values) -> Values:
+        found, lattice = np.empty(len(self.masses)), _lattice(self.numbering)
+        hpcsim.run_on_host(kernel, len(found), found, self.links.T, *lattice, *given)
+        return found
 
     def conductances(self) -> Any:
         """Masses times the links: a symmetric CSR matrix, in mm³/ms and single precision."""
@@ -77,112 +86,117 @@ class VoxelDiffusion:
         return upper + upper.T
 
 
-def voxel_diffusion(voxels: "Voxels", diffusivities: Values) -> VoxelDiffusion:
-    numbering, spacing_mm, nodes = voxels.numbering, voxels.spacing_mm, len(voxels.tags)
-    columns = 6 if np.shape(diffusivities)[-1:] == (6,) else 3
-    rates = np.ascontiguousarray(np.broadcast_to(diffusivities, (nodes, columns)), np.float32)
-    rates = rates / np.float32(spacing_mm**2)
-    least = rates[:, :3].min(where=rates.any(axis=1, keepdims=True), initial=np.inf)
-    fibres, sheets = (
-        np.zeros_like(rates) if each is None else np.ascontiguousarray(each, np.float32)
-        for each in (voxels.fibres, voxels.sheets)
+def _lattice(numbering: Numbering) -> tuple[Any, ...]:
+    """For kernels: each node's place, the node at each place, and what each link adds to one."""
+    return numbering.places, numbering.nodes.ravel(), tuple(map(numbering.step, LINKS))
+
+
+def _row(node: int, links: Values, places: Values, nodes: Values, steps: Any) -> Any:
+    """In a kernel: a node's 18 neighbours and weights. One that is missing has the weight 0."""
+    ahead = tuple(nodes[places[node] + step] for step in steps)
+    behind = tuple(nodes[places[node] - step] for step in steps)
+    return tuple((max(far, 0), links[k, node]) for k, far in enumerate(ahead)) + tuple(
+        (max(far, 0), links[k, far] if far >= 0 else 0) for k, far in enumerate(behind)
     )
-    # Node -1, which stands for all that is outside the mask, gets the last column of each array.
-    D = np.zeros((3, 3, nodes + 1), np.float32)
+
+
+@hpcsim.range_kernel
+def _flows(
+    node: int, rates: Values, links: Values, places: Values, nodes: Values, steps: Any, V: Values
+) -> None:
+    rates[node] = sum(w * (V[far] - V[node]) for far, w in _row(node, links, places, nodes, steps))
+
+
+@hpcsim.range_kernel
+def _bounds(
+    node: int, bounds: Values, links: Values, places: Values, nodes: Values, steps: Any
+) -> None:
+    bounds[node] = sum(w + abs(w) for _, w in _row(node, links, places, nodes, steps))
+
+
+def voxel_diffusion(voxels: "Voxels", diffusivities: Values) -> VoxelDiffusion:
+    numbering, h, nodes = voxels.numbering, voxels.spacing_mm, len(voxels.tags)
+    columns = 6 if np.shape(diffusivities)[-1:] == (6,) else 3
+    D = np.ascontiguousarray(np.broadcast_to(diffusivities, (nodes, columns)), np.float32)
+    least = D[:, :3].min(where=(D[:, 0] + D[:, 1] + D[:, 2] > 0)[:, None], initial=np.inf)
     if columns == 3:
-        hpcsim.run_on_host(_tensors, nodes, rates, fibres, sheets, D)
-    else:
-        for (a, b), values in zip(((0, 0), (1, 1), (2, 2), *PAIRS), rates.T):
-            D[2 - a, 2 - b, :nodes] = D[2 - b, 2 - a, :nodes] = values
-    links = np.zeros((len(LINKS), nodes + 1), np.float32)
-    for part in chunks(nodes):
-        for (start, end), weight in _energy(D, numbering, part).items():
-            start, end = sorted((start, end))
-            k = LINKS.index(tuple(b - a for a, b in zip(start, end)))
-            links[k][numbering.beside(start, part)] += weight
-    del D
-    links, scale = links[:, :nodes], 1.0
+        rates, D = D, np.empty((nodes, 6), np.float32)
+        hpcsim.run_on_host(_tensors, nodes, rates, *directions_of(voxels, slice(None)), D)
+    links, scale = np.zeros((len(LINKS), nodes), np.float32), 1 / h**2
+    hpcsim.run_on_host(_add_energy, nodes, links, D, *_lattice(numbering))
     unit = float(max(links.max(), -links.min())) / np.iinfo(np.int16).max
     if 0 < _FEWEST_UNITS * unit <= least:
-        links, scale = np.rint(links / unit).astype(np.int16), unit
-    masses = np.full(nodes, spacing_mm**3)
-    return VoxelDiffusion(links.T, scale, masses, scale * _gershgorin(links, numbering), numbering)
+        links /= unit
+        links, scale = np.rint(links, out=links).astype(np.int16), scale * unit
+    return VoxelDiffusion(links.T, scale, np.full(nodes, h**3), numbering)
 
 
 @hpcsim.range_kernel
 def _tensors(node: int, rates: Values, fibres: Values, sheets: Values, D: Values) -> None:
-    """Along z, y and x. They are a tetrahedron's, so that a case means the same on a mesh."""
-    for a, axis in enumerate(((0.0, 0.0, 1.0), (0.0, 1.0, 0.0), (1.0, 0.0, 0.0))):
-        D[a, 2, node], D[a, 1, node], D[a, 0, node] = flux(
-            (axis, axis, axis, axis),
-            vector(rates, node),
-            vector(fibres, node),
-            vector(sheets, node),
-        )
+    """They are a tetrahedron's, so that a case means the same on a mesh."""
+    axes = vector(rates, node), direction(fibres, node), direction(sheets, node)
+    rows = tuple(flux((axis, axis, axis, axis), *axes) for axis in AXES)
+    for k, (a, b) in enumerate(_ENTRIES):
+        D[node, k] = rows[a][b]
 
 
-def _energy(D: Values, numbering: Numbering, part: slice) -> dict[Any, Values]:
-    """These voxels' energy, as the weights of squared differences between pairs of offsets."""
-    own = D[:, :, part]
-    reach = {}
-    for axis, side in itertools.product(range(3), (1, -1)):
-        far = D[axis, axis][numbering.beside(_offset(axis, side), part)]
-        # Each voxel takes its share of the drop, as resistors in series do, so that a layer of
-        # poor conductor one voxel thick has its full resistance.
-        reach[axis, side] = 2 * _ratio(far, far + own[axis, axis])
-    weights: dict[Any, Any] = {}
-    for sides, share in zip(OCTANTS, octant_shares(own)):
-        reaches = [reach[axis, side] for axis, side in enumerate(sides)]
-        tensor = share * own
-        for axis in range(3):
-            # Where there is no neighbour, the gradient is the one that makes no flux.
-            walled = np.flatnonzero(reaches[axis] == 0)
-            block = tensor[:, :, walled]
-            pivot = block[axis, axis] * (block[axis, axis] > 1e-6 * np.trace(block))
-            tensor[:, :, walled] = block - block[axis, :, None] * _ratio(block[axis], pivot)
-        ends = [_offset(axis, side) for axis, side in enumerate(sides)]
-        terms: list[Any] = [
-            (((0, 0, 0), ends[a]), tensor[a, a] * reaches[a] ** 2) for a in range(3)
-        ]
-        for a, b in PAIRS:
-            # 2 u v = u² + v² - (u - v)²
-            cross = tensor[a, b] * (sides[a] * sides[b] * reaches[a]) * reaches[b]
-            terms += [(((0, 0, 0), ends[a]), cross), (((0, 0, 0), ends[b]), cross)]
-            terms.append(((ends[a], ends[b]), -cross))
-        for pair, weight in terms:
-            weights[pair] = weights.get(pair, 0) + weight
-    return weights
+@hpcsim.range_kernel
+def _add_energy(
+    node: int, links: Values, D: Values, places: Values, nodes: Values, steps: Any
+) -> None:
+    """A link gets one term from each of two voxels, so their order changes no bit."""
+    xx, yy, zz, xy, xz, yz = tuple(D[node, k] for k in range(6))
+    own, place = ((xx, xy, xz), (xy, yy, yz), (xz, yz, zz)), places[node]
+    beside = tuple((nodes[place + steps[a]], nodes[place - steps[a]]) for a in (0, 1, 2))
+    far = tuple(tuple(D[n, a] if n >= 0 else 0.0 for n in ends) for a, ends in enumerate(beside))
+    # Each voxel takes its share of the drop, as resistors in series do, so that a layer of poor
+    # conductor one voxel thick has its full resistance.
+    reach = tuple(
+        tuple(2 * d / (d + own[a][a]) if d > 0 else 0.0 for d in ends) for a, ends in enumerate(far)
+    )
+    octants = tuple(
+        _octant(own, share, tuple(side * reach[a][(1 - side) // 2] for a, side in enumerate(sides)))
+        for sides, share in zip(OCTANTS, octant_shares(own))
+    )
+    # 2 u v = u² + v² - (u - v)²
+    for a in (0, 1, 2):
+        for side, start in ((1, node), (-1, beside[a][1])):
+            if start >= 0:
+                links[a, start] += sum(sum(G[a]) for G, s in zip(octants, OCTANTS) if s[a] == side)
+    for k, (a, b, side) in enumerate(DIAGONALS):
+        for back in (1, -1):
+            # From the neighbour behind along b, or to the one ahead along it.
+            start = beside[b][1] if back == 1 else beside[a][(1 + side) // 2]
+            if start >= 0:
+                links[3 + k, start] -= sum(
+                    G[a][b]
+                    for G, s in zip(octants, OCTANTS)
+                    if s[a] == back * side and s[b] == -back
+                )
+
+
+def _octant(D: Any, share: float, reaches: Any) -> Any:
+    """Its energy's matrix, for the differences to its three neighbours. Reaches have signs."""
+    for axis in (2, 1, 0):
+        # Where there is no neighbour, the gradient is the one that makes no flux.
+        walled = reaches[axis] == 0 and D[axis][axis] > 1e-6 * (D[0][0] + D[1][1] + D[2][2])
+        free = scaled(1 / D[axis][axis] if walled else 0.0, D[axis])
+        D = tuple(minus(row, scaled(row[axis], free)) for row in D)
+    return tuple(
+        tuple(share * u * v * d for v, d in zip(reaches, row)) for u, row in zip(reaches, D)
+    )
 
 
 def octant_shares(D: Any) -> Any:
     """Any shares that are equal for opposite octants are of second order.
 
     Equal shares for all give central differences, which leak diffusion along an oblique fibre
-    into the direction across it. These favour the octants whose links run along the fibre. It
-    serves NumPy and kernels.
+    into the direction across it. These favour the octants whose links run along the fibre.
     """
     floor = 1e-4 * (D[0][0] + D[1][1] + D[2][2]) + 1e-30
-    scores = [
-        np.maximum(-sum(sides[a] * sides[b] * D[a][b] for a, b in PAIRS) / floor, 1.0) ** 2
+    scores = tuple(
+        max(-sum(sides[a] * sides[b] * D[a][b] for a, b in PAIRS) / floor, 1.0) ** 2
         for sides in OCTANTS
-    ]
+    )
     total = sum(scores)
-    return [score / total for score in scores]
-
-
-def _gershgorin(links: Values, numbering: Numbering) -> float:
-    diagonal, rest = np.zeros((2, len(numbering) + 1))
-    for weights, link in zip(links, LINKS):
-        far = numbering.beside(link)
-        for total, terms in ((diagonal, weights), (rest, abs(weights))):
-            total[:-1] += terms
-            total[far] += terms
-    return float((diagonal + rest)[:-1].max())
-
-
-def _offset(axis: int, side: int) -> tuple[int, ...]:
-    return tuple(side * (each == axis) for each in range(3))
-
-
-def _ratio(above: Values, below: Values) -> Values:
-    return np.divide(above, below, out=np.zeros_like(above), where=below > 0)
+    return tuple(score / total for score in scores)

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 import hpcsim
 from hpcsim_cardiac.geometry.anatomy import Values
 from hpcsim_cardiac.geometry.lattice import Numbering, box_shape, check_memory, chunks
+from hpcsim_cardiac.geometry.places import Place
 from hpcsim_cardiac.geometry.voxel_diffusion import VoxelDiffusion, voxel_diffusion
 
 _STEPS = np.eye(3, dtype=int)[::-1]
@@ -65,26 +66,28 @@ class Voxels:
     def node_labels(self, labels: Values) -> Values:
         return np.asarray(labels)
 
-    def node_shares(self, inside: Callable[[Values], Values]) -> Values:
+    def node_shares(self, place: Place) -> Values:
         """Voxels near those whose centres are inside are sampled at up to 4,096 points each."""
         points, h = self.points_mm, self.spacing_mm
-        near, rim = self._near(inside)
+        near, rim = self._near(place)
         shares = near.astype(float)
         rim = np.flatnonzero(rim)
-        offsets = h * _samples(int(np.clip(2**23 // max(len(rim), 1), 32, 4096)))
+        offsets = h * _samples(int(np.clip(2**21 // max(len(rim), 1), 32, 4096)))
         for part in chunks(len(rim), 2**17 // len(offsets)):
             samples = points[rim[part], None] + offsets
-            shares[rim[part]] = inside(samples.reshape(-1, 3)).reshape(-1, len(offsets)).mean(1)
+            inside = place.holds(samples.reshape(-1, 3))
+            shares[rim[part]] = inside.reshape(-1, len(offsets)).mean(1)
         return shares
 
-    def _near(self, inside: Callable[[Values], Values]) -> tuple[Values, Values]:
+    def _near(self, place: Place) -> tuple[Values, Values]:
         """The voxels that a few samples find inside, and those that may be inside in part."""
         points = self.points_mm
+        close = np.flatnonzero(place.holds(points, self.spacing_mm))
         for count in (8, int(np.clip(2**25 // len(points), 16, 4096))):
             hits = np.zeros(len(points), np.int16)
             for offset in self.spacing_mm * _samples(count):
-                for part in chunks(len(points)):
-                    hits[part] += inside(points[part] + offset)
+                for part in chunks(len(close)):
+                    hits[close[part]] += place.holds(points[close[part]] + offset)
             if hits.any():
                 break
         found = np.flatnonzero(hits)
@@ -132,15 +135,16 @@ class Voxels:
     def faces(self) -> Values:
         """The squares of four nodes that lack a cube of eight on one side, and face that side."""
         beside, triangles = self.numbering.beside, []
+        outer = self.numbering.outermost()
         for axis, normal in enumerate(_STEPS):
             u, v = _STEPS[(axis + 1) % 3], _STEPS[(axis + 2) % 3]
             square = [0 * u, u, u + v, v]
             whole, above, below = (
-                np.logical_and.reduce([beside(corner + side * normal) >= 0 for corner in square])
+                np.logical_and.reduce([beside(at + side * normal, outer) >= 0 for at in square])
                 for side in (0, 1, -1)
             )
             for chosen, turn in ((whole & ~above, 1), (whole & above & ~below, -1)):
-                nodes = np.flatnonzero(chosen)
+                nodes = outer[chosen]
                 corners = np.stack([beside(corner, nodes) for corner in square[::turn]], axis=1)
                 triangles += [corners[:, [0, 1, 2]], corners[:, [0, 2, 3]]]
         return np.concatenate(triangles)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import hpcsim
+from hpcsim_cardiac.geometry.lattice import chunks
 from hpcsim_cardiac.tissue.domain import Domain
 from hpcsim_cardiac.tissue.problem import Problem
 from hpcsim_cardiac.tissue.settings import TissueSettings
@@ -91,12 +92,20 @@ def _on_grid(problem: Problem, electrode: Sequence[float], at_mm: Sequence[Any])
     return mass * rate
 
 
-def _on_anatomy(problem: Problem, substrate: Substrate, electrode: Sequence[float]) -> Any:
+def _on_anatomy(
+    problem: Problem, substrate: Substrate, electrodes: Sequence[Any], scale: float, dtype: Any
+) -> Any:
     shape, diffusion = substrate.shape, substrate.uncorrected
     h, dimensions = shape.anatomy.spacing_mm, shape.dimensions
-    nearness = _nearness(shape.anatomy.points_mm.T[:dimensions], electrode, h)
+    coordinates = np.ascontiguousarray(shape.anatomy.points_mm.T[:dimensions])
     across = _across(dimensions) / h ** (3 - dimensions) if problem.elements == "voxels" else 1
-    return across * diffusion.masses * diffusion.apply(nearness)
+    weights = scale * across * diffusion.masses
+    leads, nearness = np.empty((len(weights), len(electrodes)), dtype), np.empty(len(weights))
+    for lead, electrode in zip(leads.T, electrodes):
+        for part in chunks(len(weights)):
+            nearness[part] = _nearness(coordinates[:, part], electrode, h)
+        np.multiply(weights, diffusion.apply(nearness), out=lead)
+    return leads
 
 
 @functools.cache
@@ -132,11 +141,8 @@ def lead_fields(
             dtype=dtype,
             components=len(places_mm),
         )
-    return domain.field_of(
-        lambda: np.stack(
-            [scale * _on_anatomy(problem, substrate, each) for each in places_mm], 1, dtype=dtype
-        )
-    )
+    leads = _on_anatomy(problem, substrate, places_mm, scale, dtype) if substrate else None
+    return domain.layout.scatter(leads)
 
 
 class Electrodes:

@@ -139,8 +139,8 @@ class Measures:
                 return [name for name in maps if name not in fields]
 
             for name in context.once(names):
-                whole: Any = context.once(maps.get, name)
-                fields[name] = domain.layout.field(whole.reshape(first.shape))
+                whole = maps[name].reshape(first.shape) if maps else None
+                fields[name] = domain.layout.scatter(whole)
         elif self._run.settings.output.report:
             times = first.gather(section(problem.box) if problem.box else ())
             if times is not None:

@@ -20,12 +20,6 @@ class Domain:
     cells: hpcsim.Cells | None = None
     """A mesh's elements, for the output."""
 
-    def field_of(self, values: Callable[[], Any], dtype: Any = None) -> hpcsim.Field:
-        """Collective. `values` gives rank 0's array, with a row for each node."""
-        whole = self.layout.context.once(values)
-        components = whole.shape[1] if whole.ndim > 1 else None
-        return self.layout.field(whole, dtype=dtype or whole.dtype, components=components)
-
 
 def open_domain(problem: Problem, substrate: Substrate | None, context: hpcsim.Context) -> Domain:
     """Collective. `substrate` is rank 0's."""
@@ -51,7 +45,7 @@ def open_domain(problem: Problem, substrate: Substrate | None, context: hpcsim.C
             pieces=pieces(problem, context),
             context=context,
         )
-        links = Domain(grid, voxel_kernel).field_of(lambda: diffusion.links)
+        links = grid.scatter(diffusion and diffusion.links)
         return Domain(grid, lambda update: functools.partial(voxel_kernel(update), links, scale))
     matrix = hpcsim.SparseMatrix(
         diffusion and diffusion.matrix,

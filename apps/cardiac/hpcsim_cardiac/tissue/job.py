@@ -17,17 +17,16 @@ from hpcsim_cardiac.measures.rhythm import pulses_end
 from hpcsim_cardiac.tissue.bidomain.coupling import with_remainder
 from hpcsim_cardiac.tissue.bidomain.stepper import Bidomain
 from hpcsim_cardiac.tissue.box import Box
-from hpcsim_cardiac.tissue.domain import Domain, open_domain
+from hpcsim_cardiac.tissue.domain import open_domain
 from hpcsim_cardiac.tissue.monodomain import NO_TISSUE, Arguments, Numbers, node_update
 from hpcsim_cardiac.tissue.problem import Problem, pose, system_of
 from hpcsim_cardiac.tissue.rates.stepper import REALS, MultiRate
-from hpcsim_cardiac.tissue.resting import rises_mV
+from hpcsim_cardiac.tissue.resting import resting_constants
 from hpcsim_cardiac.tissue.settings import TissueSettings
 from hpcsim_cardiac.tissue.shape import files_beside
 from hpcsim_cardiac.tissue.states import (
     check_states,
-    first_states,
-    load_state,
+    starting_fields,
     state_name,
     state_writers,
 )
@@ -125,19 +124,6 @@ def estimate(settings: TissueSettings) -> hpcsim.Estimate:
     )
 
 
-def _starting(domain: Domain, table: Any, rows: Any) -> dict[str, Any]:
-    """Collective. The fields of the potential and of the states, from `first_states`."""
-    layout, parts = domain.layout, {"V": table[:, 0], "states": table[:, 1:]}
-    return {
-        name: layout.field(
-            part[0] if rows is None else lambda ids, part=part: part[rows[ids]],
-            dtype=layout.context.dtype,
-            components=part.shape[1] if part.ndim > 1 else None,
-        )
-        for name, part in parts.items()
-    }
-
-
 def setup(settings: TissueSettings, context: hpcsim.Context) -> hpcsim.Simulation:
     # One rank reads the files. Myokit, too, writes its own settings when it is first imported.
     own = context.once(lambda: pose(settings)[0].correction.timed)
@@ -148,23 +134,14 @@ def setup(settings: TissueSettings, context: hpcsim.Context) -> hpcsim.Simulatio
     threshold = hpcsim.remember("threshold_mV", lambda: threshold_mV(settings, problem))
     domain = open_domain(problem, substrate, context)
     layout = domain.layout
-    start = context.once(first_states, settings, problem, substrate, context.dtype)
-    cell_fields = _starting(domain, *start)
-    if settings.initial.state:
-        load_state(settings.initial.state, problem, cell_fields, start[1])
+    cell_fields = starting_fields(settings, problem, substrate, layout)
     V, states = cell_fields.values()
     spare = layout.field()
     models: Any = 0
     if problem.mixed:
-        models = domain.field_of(
-            lambda: np.where(substrate.live, substrate.models, NO_TISSUE), "i1"
-        )
-    rises, by_node = context.once(rises_mV, settings, problem, substrate)
-    constants: Any = 0
-    if problem.constants:
-        constants = domain.field_of(
-            lambda: np.column_stack([substrate.constants, by_node]), context.dtype
-        )
+        by_node = substrate and np.where(substrate.live, substrate.models, NO_TISSUE)
+        models = layout.scatter(by_node, "i1")
+    rises, constants = resting_constants(settings, problem, substrate, layout)
     clock = hpcsim.Counter(context=context)
     stimuli = Stimuli(problem.trains, problem.sites, layout)
     remembered = hpcsim.remember(

@@ -155,16 +155,15 @@ def mesh_kernel(update: Callable[..., None]) -> Any:
     return hpcsim.sparse_rows(flow, combine="sum", approximate=True)(function)
 
 
-def parameters_of(update: Callable[..., None]) -> tuple[str, ...]:
-    """Those after the node and its diffusion."""
-    return update.__code__.co_varnames[2 : update.__code__.co_argcount]
-
-
 def forwarding(
     update: Callable[..., None], head: str, call: str, **names: Any
 ) -> Callable[..., None]:
-    """A kernel names each of its parameters. Those of `update` take the place of each {}."""
-    text = f"def {head}:\n    {call}\n".replace("{}", ", ".join(parameters_of(update)))
+    """A kernel names each of its parameters. Each {} stands for the last ones of `update`.
+
+    These are those after the node and its diffusion.
+    """
+    shared = update.__code__.co_varnames[2 : update.__code__.co_argcount]
+    text = f"def {head}:\n    {call}\n".replace("{}", ", ".join(shared))
     return hpcsim.function_from_source(text, {"update": update, **names})
 
 

@@ -36,8 +36,8 @@ def site_in(key: str, stimulus: Stimulus, substrate: Substrate, settings: Tissue
     elif stimulus.vertices:
         shares = shape.vertices(stimulus.vertices)
     else:
-        (inside,) = places_of(key, stimulus.box_mm, stimulus.sphere_mm, shape)
-        shares = shape.anatomy.node_shares(inside)
+        (place,) = places_of(key, stimulus.box_mm, stimulus.sphere_mm, shape)
+        shares = shape.anatomy.node_shares(place)
     ids = np.flatnonzero((shares > 0) & substrate.live)
     if not ids.size:
         why = "all that it covers is out of the tissue" if name or shares.any() else shape.extent

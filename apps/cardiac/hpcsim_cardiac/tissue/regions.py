@@ -1,6 +1,6 @@
 """Sort an anatomy's pieces into kinds of tissue, by the regions that lie over them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,10 @@ import numpy as np
 
 import hpcsim
 from hpcsim_cardiac.cells.cell import CellSpec
+from hpcsim_cardiac.geometry.places import Place
 from hpcsim_cardiac.tissue.lesions import with_seals
 from hpcsim_cardiac.tissue.settings import Properties, Region, Sphere, Tissue, TissueSettings
 from hpcsim_cardiac.tissue.shape import Shape
-
-Inside = Callable[[Any], Any]
-"""Says of each row of points whether it lies in some place."""
 
 
 @dataclass(frozen=True)
@@ -142,8 +140,8 @@ def pieces_of(key: str, region: Region, shape: Shape) -> Any:
                 f"{key}: {anatomy.source} has no tag {min(absent)}, only {_tags(anatomy.tags)}"
             )
         covered &= np.isin(anatomy.tags, region.tags)
-    for inside in places_of(key, region.box_mm, region.sphere_mm, shape):
-        covered &= inside(shape.centres_mm)
+    for place in places_of(key, region.box_mm, region.sphere_mm, shape):
+        covered &= place.holds(shape.centres_mm)
     if region.elements:
         covered &= shape.listed(region.elements)
     if not covered.any():
@@ -153,16 +151,13 @@ def pieces_of(key: str, region: Region, shape: Shape) -> Any:
     return covered
 
 
-def places_of(key: str, box_mm: Any, sphere_mm: Sphere | None, shape: Shape) -> list[Inside]:
-    """A sheet or a cable takes fewer coordinates, which leave the other axes unbounded."""
-    places: list[Inside] = []
+def places_of(key: str, box_mm: Any, sphere_mm: Sphere | None, shape: Shape) -> list[Place]:
+    places = []
     if box_mm:
-        corners = np.array([shape.position(f"{key}.box_mm", each) for each in box_mm])
-        low, high = corners.min(0), corners.max(0)
-        places.append(lambda p: ((p[:, : len(low)] >= low) & (p[:, : len(low)] <= high)).all(1))
+        places.append(Place.box([shape.position(f"{key}.box_mm", each) for each in box_mm]))
     if sphere_mm:
         centre = shape.position(f"{key}.sphere_mm.centre", sphere_mm.centre)
-        places.append(lambda p: ((p[:, : len(centre)] - centre) ** 2).sum(1) <= sphere_mm.radius**2)
+        places.append(Place.sphere(centre, sphere_mm.radius))
     return places
 
 

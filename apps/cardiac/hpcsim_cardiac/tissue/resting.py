@@ -20,7 +20,24 @@ _LEAST, _MOST = 0.01, 0.4
 _CELLS_AT_ONCE = 1 << 16
 
 
-def rises_mV(
+def resting_constants(
+    settings: TissueSettings, problem: Problem, substrate: Any, layout: Any
+) -> tuple[list[float], Any]:
+    """Collective. Each model's rise; and the constants with each node's own, or 0 if none vary."""
+    context, constants = layout.context, None
+
+    def find() -> list[float]:
+        nonlocal constants
+        by_model, by_node = _rises_mV(settings, problem, substrate)
+        if problem.constants:
+            constants = np.column_stack([substrate.constants, by_node])
+        return by_model
+
+    rises = context.once(find)
+    return rises, layout.scatter(constants, context.dtype) if problem.constants else 0
+
+
+def _rises_mV(
     settings: TissueSettings, problem: Problem, substrate: Substrate | None
 ) -> tuple[list[float], Any]:
     """On rank 0. One for each model; and one to add for each node, if the constants vary."""

@@ -56,10 +56,35 @@ def _notes(problem: Problem) -> dict[str, Any]:
     }
 
 
-def load_state(
-    path: Path, problem: Problem, fields: Mapping[str, hpcsim.Field], models: Any
-) -> None:
-    """Collective. `models` has each node's, or is None if there is only one."""
+def starting_fields(
+    settings: TissueSettings, problem: Problem, substrate: Substrate | None, layout: Any
+) -> dict[str, hpcsim.Field]:
+    """Collective. The potential and the states. `substrate` is rank 0's."""
+    context, by_node = layout.context, None
+
+    def find() -> Any:
+        nonlocal by_node
+        table, by_node = _first_states(settings, problem, substrate, context.dtype)
+        return table.astype(context.dtype)
+
+    table = context.once(find)
+    V, states = (
+        layout.field(float(table[0, 0])),
+        layout.field(table[0, 1:], components=table.shape[1] - 1),
+    )
+    fields, rows = {"V": V, "states": states}, 0
+    if len(table) > 1:
+        rows = layout.scatter(by_node).local
+        with V.edit() as first, states.edit() as rest:
+            for view, column in zip((first, *rest.T), context.xp.asarray(table).T):
+                view[...] = column[rows]
+    if settings.initial.state:
+        _load(settings.initial.state, problem, fields, rows)
+    return fields
+
+
+def _load(path: Path, problem: Problem, fields: Mapping[str, hpcsim.Field], models: Any) -> None:
+    """`models` has those of this rank's nodes, or one for all."""
     saved, states = hpcsim.SavedFields(path), fields["states"]
     for name, field in fields.items():
         saved.read(name, field)
@@ -68,10 +93,8 @@ def load_state(
     for row, origins, cell in zip(shifts, saved.notes["origins"], problem.cells):
         row[: len(origins)] = np.subtract(origins, cell.origins)
     if shifts.any():
-        layout: Any = states.layout
-        own = shifts[0 if models is None else models[layout.ids]]
         with states.edit() as view:
-            view += layout.context.xp.asarray(own.astype(view.dtype))
+            view += states.context.xp.asarray(shifts.astype(view.dtype))[models]
 
 
 def state_writers(
@@ -90,10 +113,10 @@ def state_writers(
     return {step: functools.partial(write, step) for step in times}
 
 
-def first_states(
+def _first_states(
     settings: TissueSettings, problem: Problem, substrate: Substrate | None, dtype: Any
 ) -> tuple[Any, Any]:
-    """On rank 0: a table of potential and states, and each node's row in it, or None for row 0."""
+    """On rank 0: a table of potential and states, and each node's row in it."""
     cells, initial = problem.cells, settings.initial
     kinds, rows = np.arange(len(cells))[:, None], substrate.models if substrate else None
     if initial.paced_beats and substrate and substrate.constants is not None:
@@ -115,4 +138,4 @@ def first_states(
                 cell, initial.paced_cycle_ms, initial.paced_beats, problem.step_ms, own, dtype
             )
         row[: 1 + len(states)] = V, *states
-    return table, rows if len(table) > 1 else None
+    return table, rows

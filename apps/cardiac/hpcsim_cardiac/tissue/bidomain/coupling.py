@@ -10,7 +10,7 @@ from typing import Any
 
 import hpcsim
 from hpcsim_cardiac.tissue.bidomain.potential import Potential, recorded
-from hpcsim_cardiac.tissue.monodomain import parameters_of
+from hpcsim_cardiac.tissue.monodomain import forwarding
 from hpcsim_cardiac.tissue.problem import LONGEST_INTERVAL_MS, Problem
 
 _SAFETY, _MOST_GROWTH = 0.9, 2
@@ -40,12 +40,8 @@ def _foresee(at: Any, rest: Any, trend: Any, span: float, since: float) -> None:
 
 def with_remainder(update: Callable[..., None]) -> Callable[..., None]:
     """The same update, with a last parameter for a field that adds to its diffusion."""
-    names = ", ".join(parameters_of(update))
-    text = (
-        f"def coupled(at, diffusion, {names}, remainder):\n"
-        f"    update(at, diffusion + remainder[at], {names})\n"
-    )
-    return hpcsim.function_from_source(text, {"update": update})
+    call = "update(at, diffusion + remainder[at], {})"
+    return forwarding(update, "coupled(at, diffusion, {}, remainder)", call)
 
 
 class Coupling:

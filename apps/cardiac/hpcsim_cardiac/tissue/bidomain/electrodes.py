@@ -75,8 +75,8 @@ class Electrodes:
         elif site.vertices:
             shares[space.tissue_nodes] = tissue.vertices(site.vertices)
         else:
-            (inside,) = places_of(key, site.box_mm, site.sphere_mm, space.shape)
-            shares = space.shape.anatomy.node_shares(inside)
+            (place,) = places_of(key, site.box_mm, site.sphere_mm, space.shape)
+            shares = space.shape.anatomy.node_shares(place)
         if not (shares * space.volumes_mm3).any():
             raise hpcsim.InputError(f"{key} covers no tissue and no bath: {space.shape.extent}")
         return shares

@@ -121,11 +121,9 @@ class Potential:
         )
         multigrid = hpcsim.algebraic_multigrid(A, unrounded=matrix)
         self.layout, self._A, self._system = A.layout, A, system
+        free, *reals = _nodes(system, leaks) if system else [None] * len(_Nodes._fields)
         self._nodes = nodes = _Nodes(
-            *(
-                A.field(values, values.dtype if values.itemsize == 1 else context.dtype)
-                for values in context.once(lambda: tuple(_nodes(system, leaks)))
-            )
+            A.layout.scatter(free), *(A.layout.scatter(each, context.dtype) for each in reals)
         )
         self._solver = hpcsim.ConjugateGradients(
             lambda y, x, product: _multiply(A, y, x, nodes.leaks, product),

@@ -23,7 +23,7 @@ from hpcsim_cardiac.geometry.simplices import (
     scaled,
     vector,
 )
-from hpcsim_cardiac.geometry.stiffness import flux
+from hpcsim_cardiac.geometry.stiffness import directions_of, flux
 from hpcsim_cardiac.tissue.correction import tensors as fit
 from hpcsim_cardiac.tissue.correction.dispersion import Dispersion, Links
 from hpcsim_cardiac.tissue.correction.materials import Materials
@@ -102,7 +102,7 @@ class MeshScheme:
         self, corners: int, pieces: Any, numbers: Any, rates: Any, dispersions: Any
     ) -> tuple[Any, ...]:
         tables = fit.moment_tables(dispersions, corners - 1)
-        return numbers, rates, *fit.directions_of(self.mesh, pieces), tables
+        return numbers, rates, *directions_of(self.mesh, pieces), tables
 
 
 def _fit(points: Any, cells: Any, around: Any, tissue: Any, found: Any, links: Any) -> None:

@@ -148,14 +148,6 @@ def axes_of(
     return (max(along, least), max(first, least), max(second, least)), fibre, sheet
 
 
-def directions_of(anatomy: Any, pieces: Any) -> list[Any]:
-    """With NumPy: the fibres and the sheets for `axes_of`, which are empty where there are none."""
-    return [
-        np.empty((0, 3), np.float32) if each is None else np.ascontiguousarray(each[pieces], "f4")
-        for each in (anatomy.fibres, anatomy.sheets)
-    ]
-
-
 def frames(anatomy: Any, pieces: Any, normals: Any) -> Any:
     """With NumPy: (pieces, 3, 3), whose rows are the fibre, the sheet and the normal.
 

@@ -10,15 +10,19 @@ import numpy as np
 
 import hpcsim
 from hpcsim_cardiac.geometry.simplices import cross, dot, minus, scaled
-from hpcsim_cardiac.geometry.stiffness import flux
-from hpcsim_cardiac.geometry.voxel_diffusion import LINKS, OCTANTS, PAIRS, octant_shares
+from hpcsim_cardiac.geometry.stiffness import directions_of, flux
+from hpcsim_cardiac.geometry.voxel_diffusion import (
+    AXES,
+    DIAGONALS,
+    LINKS,
+    OCTANTS,
+    PAIRS,
+    octant_shares,
+)
 from hpcsim_cardiac.geometry.voxels import Voxels
 from hpcsim_cardiac.tissue.correction import tensors as fit
 from hpcsim_cardiac.tissue.correction.dispersion import Dispersion, Links
 from hpcsim_cardiac.tissue.correction.materials import Materials
-
-_AXES = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
-_DIAGONALS = tuple((a, b, side) for a, b in PAIRS for side in (1, -1))
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ class VoxelScheme:
         return np.diag(np.logical_not(self._open)).astype(float)
 
     def _fit(self, chosen: Any, numbers: Any, rates: Any, dispersions: Any, links: Any) -> Any:
-        fibres, sheets = fit.directions_of(self.voxels, chosen)
+        fibres, sheets = directions_of(self.voxels, chosen)
         found = np.empty((len(numbers), 6), np.float32)
         hpcsim.run_on_host(
             _fitting(self._open), len(numbers), numbers, rates, fibres, sheets,
@@ -77,7 +81,7 @@ class VoxelScheme:
 def _without(D: Any, axis: int) -> Any:
     """What is left with no flux along the axis, which is then given a diffusivity of its own."""
     left = tuple(minus(row, scaled(row[axis] / D[axis][axis], D[axis])) for row in D)
-    return tuple(scaled(D[a][a], _AXES[a]) if a == axis else row for a, row in enumerate(left))
+    return tuple(scaled(D[a][a], AXES[a]) if a == axis else row for a, row in enumerate(left))
 
 
 def _rates(root: Any, D: Any, spacing: float) -> Any:
@@ -97,7 +101,7 @@ def _rates(root: Any, D: Any, spacing: float) -> Any:
 
 @functools.cache
 def _fitting(open_axes: tuple[bool, ...]) -> hpcsim.Kernel:
-    present = open_axes + tuple(open_axes[a] and open_axes[b] for a, b, _ in _DIAGONALS)
+    present = open_axes + tuple(open_axes[a] and open_axes[b] for a, b, _ in DIAGONALS)
 
     def fit_voxels(
         i: int, numbers: Any, diffusivities: Any, fibres: Any, sheets: Any, spacing: float,
@@ -107,13 +111,13 @@ def _fitting(open_axes: tuple[bool, ...]) -> hpcsim.Kernel:
         rates, fibre, sheet = fit.axes_of(diffusivities, material, fibres, sheets, i)
         conducts = rates[0] > 0
         rates = rates if conducts else (1.0, 1.0, 1.0)
-        D = tuple(flux((axis, axis, axis, axis), rates, fibre, sheet) for axis in _AXES)
+        D = tuple(flux((axis, axis, axis, axis), rates, fibre, sheet) for axis in AXES)
         for axis, is_open in enumerate(open_axes):
             if not is_open:
                 D = _without(D, axis)
         root, inverse = _roots(D)
         spans = tuple(scaled(spacing, each) for each in inverse)
-        spans += tuple(minus(spans[a], scaled(-side, spans[b])) for a, b, side in _DIAGONALS)
+        spans += tuple(minus(spans[a], scaled(-side, spans[b])) for a, b, side in DIAGONALS)
         plane = tuple(float(each) for each in open_axes) + (0.0, 0.0, 0.0)  # noqa: RUF005
         plain = weights = _rates(root, D, spacing)
         X, fitted = fit.IDENTITY, fit.IDENTITY
@@ -140,7 +144,7 @@ def _fitting(open_axes: tuple[bool, ...]) -> hpcsim.Kernel:
 def _roots(D: Any) -> tuple[Any, Any]:
     """The rows of the symmetric √D and of its inverse, by Denman and Beavers' iteration."""
     size = (D[0][0] + D[1][1] + D[2][2]) / 3
-    root, inverse = tuple(scaled(1 / size, row) for row in D), _AXES
+    root, inverse = tuple(scaled(1 / size, row) for row in D), AXES
     for _ in range(12):
         root, inverse = _mean(root, _inverse(inverse)), _mean(inverse, _inverse(root))
     scale = math.sqrt(size)
