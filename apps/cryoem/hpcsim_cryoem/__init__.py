@@ -7,6 +7,7 @@ import hpcsim
 _JOBS = (
     "inspect", "simulate", "reconstruct", "class2d", "select", "abinitio", "class3d", "refine",
     "mask", "postprocess", "demo",
+    "motion",
 )  # fmt: skip
 
 app = hpcsim.App(

@@ -155,17 +155,19 @@ def _header(
     return fields.tobytes()
 
 
-def _write(path: Path, values: npt.ArrayLike, pixel_A: float, stack: bool) -> None:
+def _write(path: Path, values: npt.ArrayLike, pixel_A: float, stack: bool, mode: int = 2) -> None:
     array = np.ascontiguousarray(values, "<f4")
     array = array[None] if array.ndim == 2 else array
+    if mode == 12 and abs(array).max() > np.finfo(np.float16).max:
+        raise hpcsim.InputError(f"{path} would have values too large for float16")
     with hpcsim.replacing(Path(path)) as file:
-        file.buffer.write(_header(array.shape, pixel_A, stack or len(array) == 1, array))
-        file.buffer.write(array.data)
+        file.buffer.write(_header(array.shape, pixel_A, stack or len(array) == 1, array, mode))
+        file.buffer.write(array.astype("<" + _TYPES[mode], copy=False).data)
 
 
-def write_map(path: Path, values: npt.ArrayLike, pixel_A: float) -> None:
-    """A host array [z, y, x] or [y, x], as float32. The file appears whole or not at all."""
-    _write(path, values, pixel_A, stack=False)
+def write_map(path: Path, values: npt.ArrayLike, pixel_A: float, *, float16: bool = False) -> None:
+    """A host array [z, y, x] or [y, x]. The file appears whole or not at all."""
+    _write(path, values, pixel_A, stack=False, mode=12 if float16 else 2)
 
 
 def write_stack(path: Path, images: npt.ArrayLike, pixel_A: float) -> None:

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+FASTEST_FADING = 0.5 / 2.81
+
 
 def harm(voltage_kV: float) -> float:
     """The dose at 300 kV that does as much as 1 at this voltage, with RELION's three values."""

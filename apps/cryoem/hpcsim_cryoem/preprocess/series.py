@@ -54,6 +54,7 @@ def over_series(
     *,
     lane_bytes: float,
     ahead: int = 1,
+    most_lanes: int | None = None,
 ) -> hpcsim.Simulation:
     """As `hpcsim.Simulation.over_items`, with a file for each stem and each of `endings`.
 
@@ -70,7 +71,7 @@ def over_series(
         read,
         work,
         lambda output, records: results(output, list(records), list(records.values())),
-        lanes=max(1, lanes),
+        lanes=max(1, min(lanes, most_lanes or lanes)),
         ahead=ahead,
     )
 

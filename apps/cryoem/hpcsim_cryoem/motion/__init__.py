@@ -1,0 +1,1 @@
+"""From a movie to a micrograph: the camera's faults, the drift, and the weighted sum."""

@@ -1,0 +1,113 @@
+"""Frames made small for their alignment, which has no use for detail finer than about 8 Å."""
+
+import cmath
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+import hpcsim
+from hpcsim import Array
+from hpcsim_cryoem.imaging.dose import fading
+from hpcsim_cryoem.imaging.poses import Reals
+
+_PIXEL_A = 3.6
+_LEAST_SIDE = 96
+_COARSEST_A = 200
+"""Beyond it lie the gradients of the ice and the beam, whose ends do not move with them."""
+
+
+def fast_shape(*sides: float) -> tuple[int, ...]:
+    """The next sizes that FFTs take quickly."""
+    from scipy.fft import next_fast_len
+
+    return tuple(2 * next_fast_len(math.ceil(side / 2), real=True) for side in sides)
+
+
+def spans(count: int, bytes_each: int) -> Iterator[slice]:
+    """As many at a time as suit the device."""
+    step = max(1, hpcsim.default_context().working_bytes // bytes_each)
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def signed(row: int, rows: int) -> int:
+    """In a kernel: the frequency of a transform's row."""
+    return row - rows if 2 * row >= rows else row
+
+
+class Reduced:
+    """The transforms of binned frames, whose edges fade to their mean.
+
+    `doses` are those since the first frame, as at 300 kV. Shifts are in binned pixels.
+    """
+
+    def __init__(self, frames: Array, gain: Array, pixel_A: float, doses: Reals) -> None:
+        xp, (count, height, width) = hpcsim.default_context().xp, frames.shape
+        self.factor = max(1, min(round(_PIXEL_A / pixel_A), min(height, width) // _LEAST_SIDE))
+        self.pixel_A, self.count, self._doses = self.factor * pixel_A, count, doses
+        self.shape = rows, columns = height // self.factor, width // self.factor
+        self.padded = fast_shape(rows, columns)
+        window = xp.asarray(_taper(rows))[:, None] * xp.asarray(_taper(columns))
+        self.spectra = xp.empty((count, self.padded[0], self.padded[1] // 2 + 1), np.complex64)
+        for span in spans(count, 4 * rows * width):
+            part = frames[span]
+            strips = xp.empty((len(part) * rows, width), np.float32)
+            _bin_rows(strips.shape, strips, part, gain, self.factor, rows)
+            small = xp.empty((len(part), rows, columns), np.float32)
+            _bin_columns((len(strips), columns), small.reshape(-1, columns), strips, self.factor)
+            small -= small[:, ::3].mean((1, 2), keepdims=True)
+            small *= window
+            if not span.start:  # Of order 1, so that no product leaves single precision's range.
+                scale = 1 / ((float(abs(small).mean()) or 1) * math.sqrt(rows * columns))
+            self.spectra[span] = hpcsim.fft.rfftn(small, self.padded, (1, 2))
+        self._scale = scale
+
+    def filtered(self, span: slice, shifts: Reals, shape: tuple[int, ...]) -> Array:
+        """Those frames' transforms, moved, weighted for damage, and cut to images of `shape`."""
+        xp = hpcsim.default_context().xp
+        table = np.column_stack([shifts[span] / self.padded[::-1], self._doses[span]])
+        out = xp.empty((len(table), shape[0], shape[1] // 2 + 1), np.complex64)
+        steps = tuple(1 / (side * self.pixel_A) for side in self.padded[::-1])
+        work = len(out) * shape[0], out.shape[2]
+        _filter(work, out, self.spectra[span], xp.asarray(table, np.float32), steps, self._scale)
+        return out
+
+
+def _taper(side: int) -> npt.NDArray[np.float32]:
+    inward = np.minimum(np.arange(side), np.arange(side)[::-1]) + 0.5
+    return (np.sin(np.pi / 2 * np.minimum(inward / (0.04 * side), 1)) ** 2).astype(np.float32)
+
+
+@hpcsim.range_kernel
+def _bin_rows(at: Any, strips: Array, frames: Array, gain: Array, factor: int, rows: int) -> None:
+    strip, x = at
+    frame, top = strip // rows, strip % rows * factor
+    total = 0.0
+    for y in range(top, top + factor):
+        total += frames[frame, y, x] * gain[y, x]
+    strips[strip, x] = total
+
+
+@hpcsim.range_kernel
+def _bin_columns(at: Any, small: Array, strips: Array, factor: int) -> None:
+    row, column = at
+    total = 0.0
+    for step in range(factor):
+        total += strips[row, column * factor + step]
+    small[row, column] = total
+
+
+@hpcsim.range_kernel(approximate=True)
+def _filter(at: Any, out: Array, spectra: Array, table: Array, steps: Any, scale: float) -> None:
+    """The axes are dropped too: they hold a camera's stripes, which do not move."""
+    line, x = at
+    frame, row = line // out.shape[1], line % out.shape[1]
+    y = signed(row, out.shape[1])
+    k2 = (x * steps[0]) ** 2 + (y * steps[1]) ** 2
+    high = (k2 * _COARSEST_A**2) ** 2
+    weight = scale * math.exp(-table[frame, 2] * fading(k2)) * high / (1 + high)
+    ramp = cmath.exp(-2j * math.pi * (x * table[frame, 0] + y * table[frame, 1]))
+    value = spectra[frame, y + spectra.shape[1] if y < 0 else y, x] * ramp
+    out[frame, row, x] = value * (weight if x != 0 and y != 0 else 0)
