@@ -1,0 +1,1 @@
+"""The files that hold graphs and their results."""

@@ -1,0 +1,117 @@
+"""Files with an edge on each line: SNAP's, KONECT's, CSV and Graphalytics' NAME.e."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+import hpcsim
+from hpcsim_graph.formats.cells import BLANKS, Weighing, columns, numbers, weights
+from hpcsim_graph.formats.layout import ATTRIBUTES, find_layout
+from hpcsim_graph.formats.lines import Lines, TextFile, first_bytes
+from hpcsim_graph.formats.lookalikes import refuse_counts, refuse_table, stray_words
+from hpcsim_graph.formats.names import Block, block_of
+from hpcsim_graph.formats.reading import Edges, Reading, joined
+from hpcsim_graph.formats.vertex_list import with_vertices
+
+_WEIGHT = r"""['"]weight['"]: (?:np\.\w+\()?(?P<weight>[^,})]*)"""
+_SPREADSHEET_ERROR = r"^#(N/A|REF!|DIV/0!|VALUE!|NAME\?|NUM!|NULL!)"
+
+
+class EdgeList:
+    def __init__(
+        self, file: TextFile, reading: Reading, weighing: Weighing, vertices: int | Path | None
+    ) -> None:
+        self.file, self.reading, self.weighing, self.vertices = file, reading, weighing, vertices
+        self.layout = layout = find_layout(file.head, reading)
+        self.size = vertices if isinstance(vertices, int) else None, file.likely_lines()
+        self.kind = "a list of edges" + " with a header" * bool(layout.header)
+        if layout.text_weight and weighing.lengths:
+            raise hpcsim.InputError(
+                f"{file.path}: the column after the edges' ends holds no weights: name theirs "
+                "with --columns, or give --columns 1,2 for a length of 1"
+            )
+        self._block(file.head.where(file.head.numbers > layout.after))
+        if reading.format is None and reading.columns is None:
+            refuse_table(file, layout)
+
+    def read(self) -> Edges:
+        tails, heads, values = map(list, zip(*self.file.parse(self._block, self.layout.after)))
+        names, places = with_vertices(
+            tails + heads, self.vertices, self.file.path, self.layout.separator
+        )
+        if not len(names):
+            raise hpcsim.InputError(f"{self.file.path} has a header, and no edges (see --header)")
+        sources, targets = joined(places[: len(tails)]), joined(places[len(tails) :])
+        edges = Edges(names, sources, targets, joined(values, np.float32))
+        self._confirm_header(edges)
+        if self.reading.header is None and self.layout.header is None:
+            refuse_counts(self.file, edges)
+        if not self.reading.text_names and (strays := stray_words(edges)) is not None:
+            self.file.parse(lambda lines: self._refuse_names(lines, strays), self.layout.after)
+        return edges
+
+    def _refuse_names(self, lines: Lines, strays: Any) -> None:
+        lines = self._edge_lines(lines)
+        found = [pc.is_in(each, strays) for each in self._cells(lines)[:2]]
+        lines.refuse(
+            pc.or_(*found),
+            "a name is no whole number, though nearly all are: mend it, or give --text_names",
+        )
+
+    def _block(self, lines: Lines) -> tuple[Block, Block, Any]:
+        layout, values = self.layout, None
+        lines = self._edge_lines(lines)
+        if layout.attributes and self.weighing.wanted:
+            found = pc.struct_field(pc.extract_regex(lines.text, _WEIGHT), 0)
+            values = weights(lines, numbers(lines, found.fill_null("1")), self.weighing)
+        cells = self._cells(lines)
+        for each in cells[:2] if layout.separator != BLANKS else ():
+            lines.refuse(pc.equal(each, ""), "a vertex has no name")
+        if layout.weight is not None:
+            values = weights(lines, numbers(lines, cells[2], layout.separator), self.weighing)
+        return block_of(cells[0]), block_of(cells[1]), values
+
+    def _cells(self, lines: Lines) -> list[Any]:
+        """The sources, the targets and any weights."""
+        layout = self.layout
+        if layout.attributes:
+            lines = lines.rewritten(ATTRIBUTES, r"\1")
+        wanted = [n for n in (*layout.ends, layout.weight) if n is not None]
+        unsure = layout.separator == BLANKS and self.reading.format is None
+        advice = " (for a vertex and its neighbours on each line, give --format adjacency)"
+        return columns(lines, layout.separator, layout.width, wanted, advice * unsure)
+
+    def _edge_lines(self, lines: Lines) -> Lines:
+        separator = self.layout.separator
+        if lines.holds("#") or lines.holds("%"):
+            lines.refuse(lines.matching(_SPREADSHEET_ERROR), "a spreadsheet's error is no vertex")
+            field, gap = (f"[^{separator}]*", f"[{separator}]") if separator else (r"\S+", r"\s+")
+            tagged = rf"^[#%]\pL{field}({gap}{field}){{{min(self.layout.width - 1, 99)}}}$"
+            lines.refuse(
+                lines.matching(tagged) & (not self.layout.numeric),
+                "it may be a comment or an edge: put a space after the mark, or the name in quotes",
+            )
+        lines = lines.without_comments()
+        if separator != BLANKS and np.isin(first_bytes(lines.text), list(b",;")).any():
+            lines = lines.where(~lines.matching(r"^[\s,;]*$"))  # A spreadsheet's empty rows.
+        if self.layout.header is not None:  # Files that were joined repeat it.
+            lines = lines.where(pc.not_equal(lines.text, self.layout.header))
+        return lines
+
+    def _confirm_header(self, edges: Edges) -> None:
+        layout = self.layout
+        if not layout.headings:
+            return
+        if layout.header is not None:
+            settled = not set(layout.headings) & set(map(str, edges.names.tolist()))
+        else:
+            first = [edges.sources[0], edges.targets[0]]
+            settled = any(np.isin(ends[1:], first).any() for ends in (edges.sources, edges.targets))
+        if not settled:
+            head = self.file.head
+            raise head.error(
+                int(np.searchsorted(head.numbers, layout.after + (layout.header is None))),
+                "it may be a header or an edge: give --header true or --header false",
+            )

@@ -1,0 +1,70 @@
+"""Choose the reader for a graph's file."""
+
+from pathlib import Path
+
+import hpcsim
+from hpcsim_graph.adjacency import MOST_VERTICES
+from hpcsim_graph.formats.cells import Weighing
+from hpcsim_graph.formats.edge_list import EdgeList
+from hpcsim_graph.formats.lines import OPENERS, TextFile
+from hpcsim_graph.formats.lookalikes import refuse_format
+from hpcsim_graph.formats.matrix_market import BANNER, MatrixMarket
+from hpcsim_graph.formats.neighbour_list import NeighbourList
+from hpcsim_graph.formats.reading import Reader, Reading
+
+# The least that a graph takes on the host while it is built and solved.
+VERTEX_BYTES, EDGE_BYTES = 48, 20
+
+
+def open_graph(path: Path, reading: Reading, weighing: Weighing) -> Reader:
+    """It reads only the start of the file."""
+    reader = _reader(TextFile(path), reading, weighing)
+    if (vertices := reader.size[0]) is not None:
+        check_size(str(path), vertices, reader.size[1])
+    return reader
+
+
+def check_size(what: str, vertices: int, edges: int) -> None:
+    if vertices > MOST_VERTICES:
+        raise hpcsim.InputError(f"{what}: a graph has at most {MOST_VERTICES:,} vertices")
+    if (needed := VERTEX_BYTES * vertices + EDGE_BYTES * edges) > hpcsim.host_memory():
+        raise hpcsim.InputError(
+            f"{what}: {vertices:,} vertices and {edges:,} edges need {needed / 1e9:,.0f} GB of "
+            f"memory or more, and this host has {hpcsim.host_memory() / 1e9:,.0f} GB"
+        )
+
+
+def vertex_file(path: Path) -> Path | None:
+    """Graphalytics' NAME.v beside NAME.e, if there is one."""
+    plain = path.with_suffix("") if path.suffix.lower() in OPENERS else path
+    beside = (plain.with_name(f"{plain.stem}.v{end}") for end in ("", *OPENERS))
+    return next(filter(Path.is_file, beside), None) if plain.suffix == ".e" else None
+
+
+def _reader(file: TextFile, reading: Reading, weighing: Weighing) -> Reader:
+    format = reading.format
+    if format is None and any(map(BANNER.match, file.comments)):
+        format = "mtx"
+    if format == "mtx":
+        _refuse_unused(file, reading, "a matrix", "separator", "columns", "vertices")
+        return MatrixMarket(file, reading, weighing)
+    _refuse_unused(file, reading, "no matrix", "zeros")
+    if file.suffix == ".v" and format is None:
+        raise hpcsim.InputError(f"{file.path} lists vertices: give the file that ends in .e")
+    vertices = reading.vertices or vertex_file(file.path)
+    if format == "graphalytics" and file.suffix != ".e" and vertices is None:
+        format = "adjacency"
+    if format == "adjacency" or (format is None and file.suffix in (".adj", ".adjlist")):
+        _refuse_unused(file, reading, "a list of neighbours", "separator", "columns")
+        return NeighbourList(file, reading, vertices)
+    if format is None:
+        refuse_format(file)
+    elif format in ("graphalytics", "vertex_edge") and vertices is None:
+        raise hpcsim.InputError(f"{file.path} has no NAME.v beside it: give --vertices")
+    return EdgeList(file, reading, weighing, vertices)
+
+
+def _refuse_unused(file: TextFile, reading: Reading, kind: str, *keys: str) -> None:
+    for key in keys:
+        if getattr(reading, key) is not None:
+            raise hpcsim.InputError(f"{file.path} is {kind}, so --{key} does not apply")

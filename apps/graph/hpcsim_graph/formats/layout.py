@@ -1,0 +1,216 @@
+"""Tell from an edge list's first lines where its fields are, or say which flag must."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import hpcsim
+from hpcsim_graph.formats.cells import BLANKS, MISSING, NUMBER, words
+from hpcsim_graph.formats.lines import Lines
+from hpcsim_graph.formats.reading import Reading
+
+Row = list[str]
+
+ATTRIBUTES = r"^(\S+\s+\S+)\s+\{.*\}\s*$"
+"""A line of NetworkX's `write_edgelist`."""
+
+_SEPARATORS = {"tab": "\t", ";": ";", ",": ",", "|": "|"}
+_ENDS = r"(node|vertex)?(id|name|nid)?"
+_SOURCE = re.compile(rf"(source|src|from|origin|start|sender){_ENDS}")
+_TARGET = re.compile(rf"(target|tgt|dst|dest|destination|to|end|receiver|recipient){_ENDS}")
+_NUMBERED = re.compile(r"(node|vertex|id|v|gene|protein|user|numericid)[1a] \1[2b]")
+_WEIGHTS = ("weight", "weights", "length", "distance", "cost")
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    width: int
+    ends: tuple[int, int]
+    weight: int | None
+    text_weight: bool
+    """Whether the column where weights are expected holds something else."""
+    attributes: bool
+    """Whether each line ends in NetworkX's dictionary."""
+    after: int
+    """The number of the last line before the edges."""
+    header: str | None
+    headings: tuple[str, ...]
+    """The ends of the first line, if the rest of the file may yet show it to be misjudged: as a
+    header by naming them again, or as an edge by never doing so."""
+    numeric: bool
+    """Whether the first edges' ends are all numbers."""
+
+
+def is_number(cell: str) -> bool:
+    return len(cell) < 400 and bool(re.fullmatch(rf"{NUMBER}|[-+]?(?i:inf(inity)?)", cell))
+
+
+def find_layout(head: Lines, reading: Reading) -> Layout:
+    attributes = bool(head.matching(ATTRIBUTES).all())
+    head = head.rewritten(ATTRIBUTES, r"\1") if attributes else head
+    filled = head.where(~head.matching(r"^[\s,;]*$"))
+    if not len(filled):
+        raise hpcsim.InputError(f"{head.path} has only empty fields")
+    separator = _separator(filled, reading)
+    rows = _rows(filled, separator)
+    top = _first_row(rows) if reading.header is not False else 0
+    first, rest = rows[top], [row for row in rows[top + 1 :] if row != rows[top]]
+    headed, sure = (reading.header, True) if reading.header is not None else _headed(first, rest)
+    data = rest if headed else rows[top:]
+    width = Counter(map(len, data or [first])).most_common(1)[0][0]
+    if width < 2:
+        row = next(n for n in range(top, len(rows)) if len(rows[n]) < 2)
+        raise filled.error(row, "an edge needs two fields (see --separator and --format)")
+    # R leaves out the heading of its rows' names.
+    titles = [""] * (len(first) == width - 1 > 1) + first if headed else []
+    source, target, weight = _columns(head, titles, width, reading)
+    whole = [row for row in data if len(row) == width]
+    cells = [row[weight] for row in whole if weight is not None and not _is_missing(row[weight])]
+    named = len(titles) == width and weight is not None and _plain(titles[weight]) in _WEIGHTS
+    text_weight = 2 * sum(map(is_number, cells)) < len(cells) and not (named or reading.columns)
+    if not cells and not (named or reading.columns):  # Each line ends with a separator.
+        weight = None
+    ends = titles if len(titles) == width else first
+    return Layout(
+        separator,
+        width,
+        (source, target),
+        None if text_weight else weight,
+        text_weight,
+        attributes,
+        int(filled.numbers[top]) - (not headed),
+        filled.text[top].as_py() if headed else None,
+        () if sure else tuple(ends[n] for n in (source, target) if n < len(ends)),
+        all(is_number(row[n]) for row in whole for n in (source, target)),
+    )
+
+
+def _is_missing(cell: str) -> bool:
+    return bool(re.match(MISSING, cell))
+
+
+def _plain(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.lower())
+
+
+def _rows(lines: Lines, separator: str) -> list[Row]:
+    if separator == BLANKS:
+        return words(lines).to_pylist()
+    try:
+        return [
+            [cell.strip() for cell in row]
+            for text in lines.text.to_pylist()
+            for row in csv.reader([text], delimiter=separator, skipinitialspace=True)
+        ]
+    except csv.Error as error:
+        raise hpcsim.InputError(f"{lines.path} is no list of edges: {error}") from None
+
+
+def _separator(head: Lines, reading: Reading) -> str:
+    if reading.separator in _SEPARATORS:
+        return _SEPARATORS[reading.separator]
+    blanks = " " if head.matching(r'^"[^"]*" | "').any() else BLANKS
+    if reading.separator == "space" or reading.format == "snap":
+        return blanks
+    tried = {each: _rows(head, each) for each in _SEPARATORS.values() if head.holds(each)}
+    fitting = [each for each, rows in tried.items() if _splits(rows)]
+    if fitting[:1] == ["\t"]:
+        # Programs mix tabs and spaces between numbers.
+        plain = (
+            all(len(row) > 1 and all(map(is_number, row)) for row in _rows(head, BLANKS))
+            and not head.matching(r"^\t|\t\t").any()
+        )
+        return BLANKS if plain else "\t"
+    if len(fitting) > 1:
+        # A header, or one name with no comma, shows which is the separator.
+        even = [each for each in fitting if len(set(map(len, tried[each]))) == 1]
+        numeric = [each for each in fitting if all(map(is_number, tried[each][-1][:2]))]
+        commas = fitting == [";", ","] and all(
+            len(row) > 2 and is_number(row[2]) for row in tried[";"][1:]
+        )
+        fitting = [";"] if commas else next((f for f in (numeric, even) if len(f) == 1), fitting)
+    if len(fitting) > 1:
+        raise head.error(0, f"its fields may end at {' or '.join(fitting)}: give --separator")
+    return fitting[0] if fitting else blanks
+
+
+def _splits(rows: list[Row]) -> bool:
+    """Whether most lines have fields, of which the first two are not pairs of numbers."""
+    good = sum(
+        len(row) > 1
+        and any(row[1:2])
+        and not any(re.match(r"-?[\d.]+\s+-?[\d.]+(\s|,|$)", cell) for cell in row[:2])
+        for row in rows
+    )
+    return 2 * good >= len(rows)
+
+
+def _first_row(rows: list[Row]) -> int:
+    """Titles may stand above headings that are known."""
+    for number, row in enumerate(rows[:10]):
+        if _known_ends(row):
+            return number
+        if sum(map(bool, row)) > 1:
+            break
+    return 0
+
+
+def _known_ends(row: Row) -> tuple[int, int] | None:
+    titles = list(map(_plain, row))
+    # In a table of start, end, from and to, the first two are times.
+    order = sorted(range(len(titles)), key=lambda n: titles[n] in ("start", "end"))
+    sources = [n for n in order if _SOURCE.fullmatch(titles[n])]
+    targets = [n for n in order if _TARGET.fullmatch(titles[n])]
+    if sources and targets:
+        return sources[0], targets[0]
+    pairs = (n for n in range(len(titles) - 1) if _NUMBERED.fullmatch(" ".join(titles[n : n + 2])))
+    return next(((n, n + 1) for n in pairs), None)
+
+
+def _headed(first: Row, rest: list[Row]) -> tuple[bool, bool]:
+    """Whether the first row holds headings, and whether that is certain."""
+    numeric = [
+        n
+        for n in range(len(first))
+        if 2 * sum(n < len(row) and is_number(row[n]) for row in rest) > len(rest)
+    ]
+    if len(first) > 2 and not first[0] and len({row[0] for row in rest}) == len(rest):
+        # Above the names of rows, from pandas or R.
+        return True, True
+    if all(map(is_number, first[:2])) or any(is_number(first[n]) for n in numeric if n > 1):
+        return False, True
+    if not any(map(str.isalpha, "".join(first))):
+        return False, True
+    if _known_ends(first):
+        return True, bool(numeric)
+    titled = [n for n in numeric if not is_number(first[n]) and not _is_missing(first[n])]
+    recurs = any(name in row[:2] for row in rest for name in first[:2])
+    headed = not recurs and not any(map(is_number, first[:2])) and bool(titled)
+    return headed, headed and titled != [0] and titled != [1]
+
+
+def _columns(head: Lines, titles: Row, width: int, reading: Reading) -> tuple[int, int, int | None]:
+    if reading.columns is not None:
+        chosen = [_column(head, each.strip(), titles, width) for each in reading.columns.split(",")]
+        if len(chosen) not in (2, 3) or len(set(chosen)) < len(chosen):
+            raise hpcsim.InputError(f"--columns takes two or three columns, not {reading.columns}")
+        return chosen[0], chosen[1], chosen[2] if len(chosen) == 3 else None
+    titles = titles if len(titles) == width else []
+    indexed = int(width > 2 and titles[:1] in ([""], ["Unnamed: 0"]))
+    source, target = _known_ends(titles) or (indexed, indexed + 1)
+    plain = list(map(_plain, titles))
+    named = [plain.index(each) for each in _WEIGHTS if each in plain]
+    following = range(max(source, target) + 1, width)
+    others = [n for n in following if plain[n : n + 1] not in (["id"], ["type"], ["label"])]
+    return source, target, next((n for n in named + others if n not in (source, target)), None)
+
+
+def _column(head: Lines, name: str, titles: Row, width: int) -> int:
+    if name in titles[:width]:
+        return titles.index(name)
+    if re.fullmatch(r"[0-9]{1,9}", name) and 1 <= int(name) <= width:
+        return int(name) - 1
+    known = f", or one of {', '.join(titles):.200}" if titles else " (see --header)"
+    raise hpcsim.InputError(f"{head.path} has no column {name!r}: give 1 to {width}{known}")

@@ -1,0 +1,101 @@
+"""Refuse files that would parse as a list of edges, and mean something else."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import hpcsim
+from hpcsim_graph.formats.cells import columns
+from hpcsim_graph.formats.layout import Layout, is_number
+from hpcsim_graph.formats.lines import HEAD_LINES, TextFile
+from hpcsim_graph.formats.reading import Edges
+
+_FIRST_LINES = {
+    r"<(\?xml|graphml|gexf|!DOCTYPE|html)": "XML or HTML",
+    r'[{\[]\s*($|["{\[])': "JSON",
+    r'graph\s*(\[|$)|Creator "': "GML",
+    r"(strict )?(di)?graph\b.*\{": "DOT",
+    r"(?i)\*(vertices|network)": "Pajek's format",
+    r"c( .*)?\n(c( .*)?\n)*p [a-z]+ \d+ \d+$|p [a-z]+ \d+ \d+$": "DIMACS' format",
+    r"version https://git-lfs": "a Git LFS pointer",
+    r"\(\d+, .*\) \(": "a list of tuples",
+}
+_SUFFIXES = {".graph": "METIS' format", ".metis": "METIS' format", ".sif": "Cytoscape's format"}
+_EDGE_SUFFIXES = {".e", ".el", ".wel", ".edges", ".edgelist", ".csv", ".tsv", ".konect", ".mtx"}
+_UNLESS = "If it is a list of edges, give --format edges"
+
+
+def refuse_format(file: TextFile) -> None:
+    start = "\n".join(text[:200] for text in file.head.text.to_pylist())
+    found = [what for pattern, what in _FIRST_LINES.items() if re.match(pattern, start, re.M)]
+    if what := next(iter(found), _SUFFIXES.get(file.suffix)):
+        raise hpcsim.InputError(f"{file.path} looks like {what}, which is not read. {_UNLESS}")
+    if file.comments and re.match(r"%\s*bip\b", file.comments[0]):
+        raise hpcsim.InputError(
+            f"{file.path} is bipartite, so one number names a different vertex in each column. "
+            "To take them as the same, give --format edges"
+        )
+
+
+def refuse_table(file: TextFile, layout: Layout) -> None:
+    """A square matrix, or an adjacency list whose vertices all have the same degree."""
+    lines = file.head.where(file.head.numbers > layout.after)
+    lines = lines.where(~lines.matching(r"^[\s,;]*$"))
+    if layout.width < 3 or len(lines) < 2:
+        return
+    table = columns(lines, layout.separator, layout.width, range(min(layout.width, HEAD_LINES)))
+    rows = list(zip(*(each.to_pylist() for each in table)))
+    labelled = layout.header is not None and layout.ends == (1, 2)
+    square = [row[labelled:] for row in rows]
+    if len(square) == min(layout.width - labelled, HEAD_LINES) and all(
+        is_number(cell) for row in square for cell in row
+    ):
+        diagonal = {row[n].strip("0.e+") for n, row in enumerate(square) if n < len(row)}
+        if len(square) > 5 or (diagonal == {""} and len(square) > 2):
+            raise hpcsim.InputError(
+                f"{file.path} looks like a dense matrix: save it as Matrix Market. {_UNLESS}"
+            )
+    if layout.separator or layout.header or file.suffix in _EDGE_SUFFIXES:
+        return
+    firsts = {row[0] for row in rows}
+    # The start of a longer file cannot list every neighbour, but its vertices rise.
+    whole = len(file.head) < HEAD_LINES
+    if (
+        len(firsts) == len(rows)
+        and all(len(set(row)) == len(row) for row in rows)
+        and all(firsts.issuperset(row) for row in (rows if whole else rows[50:60]))
+    ):
+        raise hpcsim.InputError(
+            f"{file.path}: its lines may be edges with weights (--format edges), or vertices "
+            "with their neighbours (--format adjacency)"
+        )
+
+
+def stray_words(edges: Edges) -> Any:
+    """The names that are no integers, if they are so few that they may be slips. Else None."""
+    names = edges.names
+    if names.dtype != object or not any(map(str.isdecimal, names[:: len(names) // 100 + 1])):
+        return None
+    stray = ~np.asarray(pc.match_substring_regex(pa.array(names, pa.large_string()), r"^-?\d+$"))
+    if not 0 < stray.mean() <= 0.1:
+        return None
+    uses = sum(np.count_nonzero(stray[ends]) for ends in (edges.sources, edges.targets))
+    return pa.array(names[stray], pa.string()) if uses <= 0.1 * len(edges.sources) else None
+
+
+def refuse_counts(file: TextFile, edges: Edges) -> None:
+    """A first line that gives the numbers of vertices and edges."""
+    count = len(edges.sources) - 1
+    if edges.names.dtype.kind != "i" or count < 3:
+        return
+    vertices, stated = edges.names[[edges.sources[0], edges.targets[0]]]
+    if stated != count or (count <= vertices and count < 10):
+        return
+    largest = edges.names[max(np.max(edges.sources[1:]), np.max(edges.targets[1:]))]
+    if vertices - 1 <= largest <= vertices:
+        raise file.head.error(
+            0, "it may count the vertices and edges (--header true), or be an edge (--header false)"
+        )

@@ -1,0 +1,38 @@
+"""Files with a vertex and its neighbours on each line, as Graphalytics and NetworkX write them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpcsim_graph.formats.cells import BLANKS, words
+from hpcsim_graph.formats.lines import Lines, TextFile, bytes_of
+from hpcsim_graph.formats.names import Block, block_of
+from hpcsim_graph.formats.reading import Edges, Reading, joined
+from hpcsim_graph.formats.vertex_list import with_vertices
+
+
+class NeighbourList:
+    kind = "a list of neighbours"
+
+    def __init__(self, file: TextFile, reading: Reading, vertices: int | Path | None) -> None:
+        self.file, self.vertices = file, vertices
+        self.after = int(file.head.numbers[0]) if reading.header else 0
+        name_bytes = len(bytes_of(file.head.text)) / len(words(file.head).values) + 1
+        entries = int(file.bytes * (3 if file.compressed else 1) / name_bytes)
+        self.size = vertices if isinstance(vertices, int) else None, entries
+
+    def read(self) -> Edges:
+        blocks, widths = zip(*self.file.parse(_block, self.after))
+        names, places = with_vertices(blocks, self.vertices, self.file.path, BLANKS)
+        # Each vertex is also given as its own first neighbour, and such loops are dropped later.
+        sources = [np.repeat(ends[np.cumsum(n) - n], n) for ends, n in zip(places, widths)]
+        return Edges(names, joined(sources), joined(places), None)
+
+
+def _block(lines: Lines) -> tuple[Block, Any]:
+    lines = lines.without_comments()
+    if any(map(lines.holds, ",;:")):
+        lines.refuse(lines.matching(r"^[^#]*(\d[,;]|:(\s|$))"), "only blanks may part the names")
+    rows = words(lines)
+    return block_of(rows.values), np.diff(rows.offsets)

@@ -1,0 +1,71 @@
+"""What a file cannot say about itself, and what the readers of all formats give."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+import numpy as np
+import pydantic
+from numpy.typing import NDArray
+
+import hpcsim
+from hpcsim_graph.adjacency import Weights
+from hpcsim_graph.threads import in_threads
+
+
+class Reading(hpcsim.Settings):
+    directed: bool = False
+    """Whether an edge leads only from its first vertex to its second."""
+    format: (
+        Literal["mtx", "snap", "csv", "edges", "graphalytics", "vertex_edge", "adjacency"] | None
+    ) = None
+    """mtx (Matrix Market); edges or csv (an edge a line); snap (the same, split at blanks);
+    graphalytics or vertex_edge (NAME.e with NAME.v); or adjacency (a vertex, then its
+    neighbours). By default, what the file looks like."""
+    header: bool | None = None
+    """Whether an edge list's first line holds headings: true or false."""
+    separator: Literal[",", ";", "|", "tab", "space"] | None = None
+    """Between an edge list's fields: , ; | tab or space."""
+    columns: str | None = None
+    """An edge list's source, target and, if it is to have one, weight, by heading or from 1:
+    "from,to,km" or "2,3"."""
+    vertices: pydantic.PositiveInt | Path | None = None
+    """For vertices with no edge: a file that names a vertex on each line, or their number."""
+    text_names: bool = False
+    """Whether words among names that are mostly numbers are meant, and are no slips."""
+    zeros: Literal["keep", "drop"] | None = None
+    """Whether a matrix's stored zeros are edges. A sparse matrix keeps them by default."""
+
+
+@dataclass(frozen=True)
+class Edges:
+    """As the file lists them, with ends that are places among the names."""
+
+    names: NDArray[Any]
+    sources: NDArray[np.int32]
+    targets: NDArray[np.int32]
+    weights: Weights
+
+
+class Reader(Protocol):
+    """Making one looks only at the start of its file."""
+
+    @property
+    def kind(self) -> str:
+        """In words."""
+
+    @property
+    def size(self) -> tuple[int | None, int]:
+        """The vertices, if the file states them, and about how many edges it lists."""
+
+    def read(self) -> Edges: ...
+
+
+def joined(parts: list[Any], dtype: Any = np.int32) -> Any:
+    """Like `np.concatenate`, on all cores. Parts that are None give None."""
+    if any(part is None for part in parts):
+        return None
+    ends = np.cumsum([0, *map(len, parts)])
+    whole = np.empty(ends[-1], np.result_type(dtype, *{part.dtype for part in parts}))
+    list(in_threads(lambda n: np.copyto(whole[ends[n] : ends[n + 1]], parts[n]), range(len(parts))))
+    return whole

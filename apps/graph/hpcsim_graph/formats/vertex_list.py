@@ -1,0 +1,78 @@
+"""The vertices that an edge list leaves out: those of a file that names them, or of a count."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+import hpcsim
+from hpcsim_graph.formats.cells import BLANKS, columns
+from hpcsim_graph.formats.layout import is_number
+from hpcsim_graph.formats.lines import Lines, TextFile
+from hpcsim_graph.formats.names import Block, block_of, numbered
+from hpcsim_graph.formats.reading import joined
+from hpcsim_graph.threads import in_threads
+
+_HEADINGS = {"id", "name", "node", "vertex", "node_id", "vertex_id", "nodeid", "label"}
+
+
+def with_vertices(
+    ends: Sequence[Block], vertices: int | Path | None, origin: Path, separator: str
+) -> tuple[NDArray[Any], list[NDArray[np.int32]]]:
+    """Like `numbered`, for the ends of the edges in the file `origin`."""
+    if isinstance(vertices, Path):
+        listed = _listed(TextFile(vertices), separator)
+        names, places = numbered([*ends, *listed])
+        known = np.zeros(len(names), np.bool_)
+        known[joined(places[len(ends) :])] = True
+        if not known.all():
+            raise hpcsim.InputError(
+                f"{origin} has an edge at the vertex {names[known.argmin()]!s:.60}, which "
+                f"{vertices} does not list"
+            )
+        return names, places[: len(ends)]
+    names, places = numbered(ends)
+    if vertices is None or vertices == len(names):
+        return names, places
+    first = _first_name(names, vertices, origin)
+    table = (names - first).astype(np.int32)
+    return np.arange(first, first + vertices), list(in_threads(table.take, places))
+
+
+def _first_name(names: NDArray[Any], count: int, origin: Path) -> int:
+    fitting = [
+        first
+        for first in (0, 1)
+        if names.dtype.kind == "i" and ((first <= names) & (names < first + count)).all()
+    ]
+    if len(fitting) == 1:
+        return fitting[0]
+    ranges = f"0 to {count - 1}", f"1 to {count}"
+    how = "both {} and {}" if fitting else "neither {} nor {}"
+    raise hpcsim.InputError(
+        f"{origin}: its names fit {how.format(*ranges)}: give --vertices a file that lists them"
+    )
+
+
+def _listed(file: TextFile, separator: str) -> list[Block]:
+    """The first field of each line, split as the edges are."""
+    head = file.head
+    if separator == BLANKS and head.matching(r"^\S*,").all():
+        separator = ","
+    bare = head.rewritten('"[^"]*"', "x").text[-1].as_py()
+    width = len(bare.split(separator or None))
+    first = columns(head, separator, width, [0])[0].to_pylist()
+    headed = first[0].lower() in _HEADINGS and (
+        width > 1 or separator != BLANKS or all(map(is_number, first[1:]))
+    )
+
+    def block(lines: Lines) -> Block:
+        lines = lines.without_comments()
+        (cells,) = columns(lines, separator, width, [0])
+        lines.refuse(pc.equal(cells, ""), "the vertex has no name")
+        return block_of(cells)
+
+    return file.parse(block, int(head.numbers[0]) * headed)
