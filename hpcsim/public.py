@@ -28,6 +28,7 @@ from hpcsim.parallel.dense import matmul, top_k
 from hpcsim.parallel.field import Field, swap
 from hpcsim.parallel.index_layout import IndexLayout
 from hpcsim.parallel.layout import Layout
+from hpcsim.parallel.owned_sums import OwnedSums
 from hpcsim.solvers.algebraic import algebraic_multigrid
 from hpcsim.solvers.cg import ConjugateGradients, Convergence
 from hpcsim.solvers.geometric import geometric_multigrid
@@ -80,6 +81,7 @@ __all__ = [
     "Multigrid",
     "NotFiniteError",
     "Output",
+    "OwnedSums",
     "Periodic",
     "Prediction",
     "Remap",

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 import re
 import threading
 import weakref
@@ -60,7 +61,7 @@ class Gpu(Device):
             )
         )
         self.bandwidth = 2e3 * kilohertz * bits / 8
-        self.working_bytes = min(1 << 30, properties["totalGlobalMem"] // 64)
+        self.working_bytes = min(1 << 30, int(min(properties["totalGlobalMem"], _limit())) // 64)
         self._lanes: list[Device] = []
         self._forked = False
         # Neither waits for the default stream, nor makes the streams of an MPI library wait.
@@ -111,7 +112,8 @@ class Gpu(Device):
         return array.data.ptr
 
     def free_bytes(self) -> int:
-        return self._device.mem_info[0] + cupy.get_default_memory_pool().free_bytes()
+        pool = cupy.get_default_memory_pool()
+        return int(min(self._device.mem_info[0] + pool.free_bytes(), _limit() - pool.used_bytes()))
 
     def to_host(self, array: Array) -> HostArray:
         self.synchronize()
@@ -205,6 +207,11 @@ class Gpu(Device):
         if self._forked:
             weakref.finalize(replay, cupy.cuda.runtime.graphExecDestroy, executable).atexit = False
         return replay
+
+
+def _limit() -> float:
+    """The bytes that CUPY_GPU_MEMORY_LIMIT allows."""
+    return cupy.get_default_memory_pool().get_limit() or math.inf
 
 
 @functools.cache

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import pydantic
 
-from hpcsim.devices.device import Array, HostArray
+from hpcsim.devices.device import Array
 from hpcsim.errors import Error, InputError
 from hpcsim.jobs.command import Command
 from hpcsim.jobs.items import Item, Items
@@ -158,7 +158,7 @@ class Simulation:
     @classmethod
     def iterative(
         cls,
-        state: Mapping[str, HostArray],
+        state: Mapping[str, Array],
         iterate: Callable[[int], str],
         results: Callable[[Output], Mapping[str, Any]],
         *,

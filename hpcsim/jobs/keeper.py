@@ -1,11 +1,13 @@
 """Keep a run's work between its stretches: frames, checkpoints, the preview, and a stop."""
 
+import functools
 import math
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from hpcsim.devices.device import HostArray
 from hpcsim.errors import Stopped, WriteError
 from hpcsim.jobs import signals
 from hpcsim.jobs.data_sets import data_set_of
@@ -16,9 +18,11 @@ from hpcsim.jobs.preview import refresh_preview
 from hpcsim.jobs.progress import say, warn
 from hpcsim.jobs.request import Request
 from hpcsim.jobs.restart import IDENTITY
+from hpcsim.jobs.scribe import Scribe
 from hpcsim.jobs.state import State
 from hpcsim.jobs.summary import Stopwatch
 from hpcsim.jobs.timetable import Timetable
+from hpcsim.parallel.context import Context, default_context
 from hpcsim.storage.checkpoint import Stored
 from hpcsim.storage.folder import CHECKPOINT, PREVIEW, SUMMARY, TRACE, RunFolder
 from hpcsim.storage.journal import JOURNAL
@@ -48,6 +52,10 @@ class Keeper:
         self._stored_step: int | None = None
         self._output = Output(path, folder, loop.context)
         self._out_of_time = False
+        self._scribe = Scribe(loop.context)
+        self._copy: dict[str, HostArray] | None = None
+        """Of the state, while the scribe works from it. It is empty except on rank 0."""
+        self._storing: int | None = None
 
     def begin(self, opening: Mapping[str, Any], stored: Stored | None) -> None:
         """Take up the checkpoint, if there is one. The folder changes once nothing is refused."""
@@ -96,6 +104,7 @@ class Keeper:
     def attend(self, done: int, pace: float, over: bool) -> float:
         """As `Loop.solve` asks. Raises `Stopped` at a step on which all ranks agree."""
         self._stopwatch.enter("output")
+        self._wait_for_scribe()
         if over:
             self._meter.end_solve()
         writes = self._simulation.writes
@@ -121,15 +130,33 @@ class Keeper:
         return most
 
     def close(self) -> None:
+        self._scribe.close()
         for file, _ in self._series:
             file.close()
 
     def _end_iteration(self, done: int, line: str, seconds: float) -> None:
+        while self._output.put_off:
+            if self._copy is None:
+                self._copy = {} if self._context.rank else self._state.copy()
+            self._scribe.add(functools.partial(self._output.put_off.pop(0), self._copy))
         if self._context.rank == 0 and not self._request.quiet:
             say(f"iteration {done:,} ({seconds:.3g} s)" + (f": {line}" if line else ""))
 
+    def _wait_for_scribe(self) -> None:
+        """Until then, the folder is the scribe's alone."""
+        failure, seconds = self._scribe.wait()
+        step, self._storing, self._copy = self._storing, None, None
+        if step is None:
+            return
+        self._timetable.checkpointed(seconds)
+        if failure:
+            self._warn(f"{failure}. The run goes on, and {self._safety()}")
+        else:
+            self._stored_step = step
+
     def _wind_up(self) -> None:
         """At the last step, or a stop. A run is not lost for want of room for these."""
+        self._wait_for_scribe()
         if self._context.once(lambda folder: PREVIEW in folder.summary["files"], self._folder):
             refresh_preview(self._simulation, self._steps, self._folder)
         balance = self._balance()
@@ -167,6 +194,10 @@ class Keeper:
             file.flush()
 
     def _try_checkpoint(self, done: int) -> None:
+        if self._copy is not None:
+            self._storing = done
+            self._scribe.add(functools.partial(self._store_copy, self._copy, self._notes(done)))
+            return
         start = time.perf_counter()
         self.flush_series()
         try:
@@ -176,20 +207,36 @@ class Keeper:
         self._timetable.checkpointed(time.perf_counter() - start)
 
     def _checkpoint(self, done: int) -> None:
-        if done == self._stored_step:
-            return
-        self._on_folder(lambda folder: folder.claim(CHECKPOINT))
-        seconds = self._stopwatch.read()
-        notes = {**self._identity, "step": done, "chosen": self._chosen, "seconds": seconds}
-        notes["energy"] = self._meter.spans()
+        if done != self._stored_step:
+            self._store(self._state.save, self._notes(done), self._context)
+            self._stored_step = done
+
+    def _store_copy(self, copy: Mapping[str, HostArray], notes: dict[str, Any]) -> str | None:
+        """The scribe's task. Gives why it failed, if it did."""
+        alone = default_context()
+        try:
+            self._store(functools.partial(self._state.save_copy, copy, alone=alone), notes, alone)
+        except WriteError as error:
+            return str(error)
+        return None
+
+    def _notes(self, done: int) -> dict[str, Any]:
+        costs = {"seconds": self._stopwatch.read(), "energy": self._meter.spans()}
+        return {**self._identity, "step": done, "chosen": self._chosen, **costs}
+
+    def _store(
+        self, save: Callable[[Path, Any], None], notes: dict[str, Any], context: Context
+    ) -> None:
+        on_folder = functools.partial(write_once, context, self._path / SUMMARY)
+        on_folder(RunFolder.claim, self._folder, CHECKPOINT)
         if self._simulation.after_step:  # A restart does not write these files again.
-            notes["files"] = write_once(self._context, self._path, RunFolder.sync, self._folder)
-        self._state.save(self._path / CHECKPOINT, notes)
-        self._stored_step = done
-        self._on_folder(lambda folder: folder.update(step=done, seconds=self._stopwatch.read()))
+            notes["files"] = write_once(context, self._path, RunFolder.sync, self._folder)
+        save(self._path / CHECKPOINT, notes)
+        on_folder(lambda f: f.update(step=notes["step"], seconds=notes["seconds"]), self._folder)
 
     def _stop(self, done: int, reason: str) -> None:
         place = f"by {reason} at step {done:,} of {self._steps:,}"
+        self._wait_for_scribe()
         try:
             self.flush_series()
             self._checkpoint(done)

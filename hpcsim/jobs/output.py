@@ -2,7 +2,7 @@
 
 import csv
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import numpy.typing as npt
 
+from hpcsim.devices.device import HostArray
 from hpcsim.errors import Error
 from hpcsim.jobs.data_sets import data_set_of
 from hpcsim.parallel.context import Context
@@ -34,6 +35,12 @@ class Output:
 
     def __init__(self, path: Path, folder: RunFolder | None, context: Context) -> None:
         self._path, self._folder, self._context = path, folder, context
+        self.put_off: list[Callable[[Mapping[str, HostArray]], object]] = []
+
+    def later(self, write: Callable[[Mapping[str, HostArray]], object]) -> None:
+        """Collective, in an iterative job's `record`. While the next iteration runs, rank 0 calls
+        `write(state)` with a copy of the state on the host, and then makes that the checkpoint."""
+        self.put_off.append(write)
 
     def path(self, name: str) -> Path:
         """Where to write a file, which rank 0 records as the run's."""

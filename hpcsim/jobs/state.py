@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hpcsim.devices.device import Array
+from hpcsim.devices.device import Array, HostArray
 from hpcsim.errors import Error, InputError, WriteError
 from hpcsim.grid.sampler import Sampler
 from hpcsim.jobs.carried import changed_by
@@ -107,6 +107,27 @@ class State:
             "periods": self._periods(),
         }
         write_checkpoint(path, {**notes, **facts}, arrays, context)
+
+    def copy(self) -> dict[str, HostArray]:
+        """Not collective. On the host, for a state of arrays that all ranks hold alike."""
+        device, copies = self._context.device, {}
+        for name, value in self._values.items():
+            array = self._array(value)
+            if isinstance(array, np.ndarray):
+                copies[name] = array.copy()
+            else:
+                copies[name] = device.staging(array).reshape(array.shape)
+                device.stage_out(self._context.xp.ascontiguousarray(array), copies[name])
+        device.synchronize()
+        return copies
+
+    def save_copy(
+        self, copies: Mapping[str, HostArray], path: Path, notes: Mapping[str, Any], alone: Context
+    ) -> None:
+        """Not collective. As `save`, when the state was as `copy` found it."""
+        arrays = {name: self._whole(each, held=True) for name, each in copies.items()}
+        facts = {"own": {}, "swapped": {}, "python": [], "shares": [], "periods": self._periods()}
+        write_checkpoint(path, {**notes, **facts}, arrays, alone)
 
     def restore(self, stored: Stored) -> None:
         context, own = self._context, stored.notes["own"]

@@ -63,6 +63,7 @@ def _in_place(
     agree(context, problem, call + f" with the root {root}" * (root is not None))
     if context.size == 1 or array.size == 0:
         return
+    context.moved_bytes += (context.size - 1) * array.nbytes * (1 + (root is None))
     with context.timeline.waiting(name):
         dense = array if array.flags.c_contiguous else array.copy(order="C")
         move(Direct(context) if on_host else context.transport, dense.reshape(-1))

@@ -76,6 +76,8 @@ class Context:
         self.xp, self.timeline = self.device.xp, Timeline(self.device)
         self.working_bytes = self.device.working_bytes
         """A good size for one temporary array."""
+        self.moved_bytes = 0
+        """What all ranks together have sent so far, in sums and broadcasts of arrays."""
         memory = self.host, self.device.identity
         self._sharers = self.allgather(memory).count(memory)
         if kind == "cpu" and transport in ("nccl", "cuda-mpi"):
@@ -136,6 +138,10 @@ class Context:
         for lane, own in zip(lanes, threads):
             lane.threads = own
         return lanes
+
+    def copies_for(self, lanes: int) -> int:
+        """Of an array to which kernels of so many lanes add at scattered places, all at once."""
+        return 1 if self.device.asynchronous else lanes  # A GPU's updates are always atomic.
 
     def _alone(self, device: Device) -> "Context":
         alone = copy.copy(self)

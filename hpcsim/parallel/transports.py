@@ -2,7 +2,7 @@
 
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +21,10 @@ WORD_BYTES = 8
 PIECE_BYTES = 1 << 25
 """MPI gets a large array in pieces, which bounds its counts, its buffers and the staging."""
 
-_TAG = 1
+_TAG, _TRADE_TAG = 1, 3
+
+Messages = Sequence[tuple[int, Array]]
+"""Ranks, each with a contiguous row. Those between two ranks are matched in their order."""
 
 
 class Mailbox:
@@ -96,6 +99,28 @@ class Transport(ABC):
         comm = self.context.comm
         for piece in self._pieces(flat, sent=comm.rank == root, received=comm.rank != root):
             comm.Bcast(piece, root)
+
+    def trade(self, sends: Messages, receives: Messages) -> None:
+        """Returns when this rank's messages have left, and those for it are in place."""
+        device = self.context.device
+        out, into = ([(r, device.staging(a)) for r, a in each] for each in (sends, receives))
+        for (_, array), (_, staging) in zip(sends, out):
+            device.stage_out(array, staging)
+        self._trade_in_reach(out, into)
+        for (_, array), (_, staging) in zip(receives, into):
+            device.stage_in(array, staging)
+        device.synchronize()
+
+    def _trade_in_reach(self, sends: Messages, receives: Messages) -> None:
+        comm = self.context.comm
+        self.context.device.synchronize()
+        requests = [
+            start(piece, rank, _TRADE_TAG)
+            for start, messages in ((comm.Irecv, receives), (comm.Isend, sends))
+            for rank, array in messages
+            for piece in _cut(array)
+        ]
+        world().mpi.Request.Waitall(requests)
 
     def _pieces(self, flat: Array, sent: bool, received: bool) -> Iterator[Array]:
         """Each in turn, in memory that MPI can reach."""
@@ -179,6 +204,9 @@ class Direct(Transport):
     def channel(self, outbox: Mailbox, inbox: Mailbox) -> Channel:
         return _MpiChannel(self.context, outbox, inbox, staged=False)
 
+    def trade(self, sends: Messages, receives: Messages) -> None:
+        self._trade_in_reach(sends, receives)
+
     def _pieces(self, flat: Array, sent: bool, received: bool) -> Iterator[Array]:
         self.context.device.synchronize()
         return _cut(flat)
@@ -226,6 +254,10 @@ class Nccl(Transport):
 
     def broadcast(self, flat: Array, root: int) -> None:
         self._group.broadcast(flat, root)
+
+    def trade(self, sends: Messages, receives: Messages) -> None:
+        self._group.trade(sends, receives)
+        self.context.device.synchronize()
 
     def note_replay(self) -> None:
         self._group.note_replay()

@@ -1,5 +1,6 @@
 """A set of particles, as batches of Fourier terms on one grid."""
 
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 import numpy as np
@@ -9,12 +10,13 @@ import hpcsim
 from hpcsim_cryoem.formats.particles import Particles
 from hpcsim_cryoem.formats.stacks import Stacks
 from hpcsim_cryoem.imaging.optics import ctf_coefficients
-from hpcsim_cryoem.imaging.screening import check_grey_values
+from hpcsim_cryoem.imaging.screening import check_grey_values, grey_values
 from hpcsim_cryoem.imaging.spectra import GroupOptics, Spectra
 from hpcsim_cryoem.imaging.terms import terms_of
 from hpcsim_cryoem.jobs.settings import ParticleInput
 
 Rows = npt.NDArray[np.int64]
+Work = Callable[[int, int, hpcsim.Array], object]
 
 MOST_ROWS = 1024
 """In a batch. More gain nothing on a GPU, and leave too few batches to share among ranks."""
@@ -30,9 +32,11 @@ class Images:
     """Making one is collective.
 
     The common grid is the first optics group's. A batch holds one optics group and one of `parts`
-    (a label a particle), in the file's order or drawn by the seed `shuffle`. The caller needs
-    `lane_bytes` for each lane, and `reserved_bytes` besides. With `own_terms`, a batch's spectra
-    are not at `terms` but at its `frequencies`, which spares the interpolation.
+    (a label a particle), in the file's order or drawn by the seed `shuffle`. `portions` are parts
+    of which each rank is to hold a share. The caller needs `lane_bytes` for each lane,
+    `summed_bytes` for each copy of what the lanes add to, and `reserved_bytes` besides. With
+    `own_terms`, a batch's spectra are not at `terms` but at its `frequencies`, which spares the
+    interpolation.
     """
 
     def __init__(
@@ -46,14 +50,16 @@ class Images:
         intact_first_peak: bool = False,
         own_terms: bool = False,
         parts: npt.ArrayLike | None = None,
+        portions: hpcsim.Array | None = None,
         shuffle: int | None = None,
         batch_rows: int | None = None,
         lane_bytes: int = 0,
+        summed_bytes: int = 0,
         reserved_bytes: int = 0,
     ) -> None:
         if ctf:
             require_ctf(particles)
-        self._context, self._check_norm = context, not settings.dont_check_norm
+        self._context, self._unchecked = context, not settings.dont_check_norm
         self.particles, groups = particles, particles.optics
         self.box, self.pixel_A = groups[0].box, groups[0].pixel_A
         self.terms = terms_of(self.box)
@@ -72,7 +78,10 @@ class Images:
         }
         largest = max(each.bytes_a_particle for each in self._groups.values())
         most = batch_rows or rows_in_a_batch(largest, context)
-        self.rows = split_into_batches(particles.group, parts, most, shuffle)
+        if not batch_rows and context.size > 1:  # So that the ranks' shares are equal.
+            share = -(-len(particles) // context.size)
+            most = min(most, -(-share // -(-share // most)) + 1)
+        self.rows = split_into_batches(particles.group, parts, most, shuffle, portions)
         """Each batch's particles."""
         self._coefficients = self._ctf_tables(context) if ctf else None
         lane_bytes += _ARRAYS_A_LANE * largest * max(map(len, self.rows))
@@ -81,7 +90,7 @@ class Images:
             context.once(stacks.check)
             undo.enter_context(stacks.staged(settings.scratch_dir, context))
             room = _USABLE * context.free_bytes() - reserved_bytes
-            self.feed = self._open_feed(stacks, settings, context, lane_bytes, room)
+            self.feed = self._open_feed(stacks, settings, context, (lane_bytes, summed_bytes), room)
             undo.callback(self.feed.close)
             self._opened = undo.pop_all()
 
@@ -98,15 +107,17 @@ class Images:
         stacks: Stacks,
         settings: ParticleInput,
         context: hpcsim.Context,
-        lane_bytes: int,
+        needs: tuple[int, int],
         room: float,
     ) -> hpcsim.Feed:
         rows, particles = self.rows, self.particles
         boxes = [particles.optics[particles.group[each[0]]].box for each in rows]
         shapes = [(len(each), box, box) for each, box in zip(rows, boxes)]
         room = min(context.allgather(room))
-        lanes = max(1, min(int(room // lane_bytes), context.device.most_lanes, len(rows)))
-        spare = max(room - lanes * lane_bytes, 0)
+        counts = range(1, min(context.device.most_lanes, len(rows)) + 1)
+        left = {n: room - n * needs[0] - context.copies_for(n) * needs[1] for n in counts}
+        lanes = max((n for n in counts if left[n] >= 0), default=1)
+        spare = max(left[lanes], 0)
         return hpcsim.batches(
             shapes,
             lambda n, out: stacks.read(rows[n], out),
@@ -153,18 +164,21 @@ class Images:
     def _group_of(self, n: int) -> GroupOptics:
         return self._groups[self.particles.group[self.rows[n][0]]]
 
-    def verify(self) -> None:
-        """Collective. Read every image, so that a bad one is refused before the work starts."""
-        context, moments = self._context, np.zeros((2, len(self.particles)))
+    def run(self, work: Work, batches: Sequence[int] | None = None) -> None:
+        """Collective, as `feed.run`. The first pass over all batches checks their grey values."""
+        if batches is not None or not self._unchecked:
+            self.feed.run(work, batches)
+            return
+        moments = np.zeros((2, len(self.particles)))
 
         def measure(lane: int, n: int, raw: hpcsim.Array) -> None:
-            pixels = raw.reshape(len(raw), -1)
-            moments[:, self.rows[n]] = [context.to_host(x) for x in (pixels.mean(1), pixels.std(1))]
+            moments[:, self.rows[n]] = grey_values(raw)
+            work(lane, n, raw)
 
         self.feed.run(measure)
-        context.sum(moments)
-        if self._check_norm:
-            check_grey_values(self.particles, *moments)
+        self._context.sum(moments)
+        check_grey_values(self.particles, *moments)
+        self._unchecked = False
 
     def close(self) -> None:
         """End the feed's threads, and free its cache and the copy in `scratch_dir`."""
@@ -184,10 +198,15 @@ def rows_in_a_batch(bytes_a_particle: int, context: hpcsim.Context) -> int:
 
 
 def split_into_batches(
-    group: npt.ArrayLike, parts: npt.ArrayLike | None, most_rows: int, shuffle: int | None
+    group: npt.ArrayLike,
+    parts: npt.ArrayLike | None,
+    most_rows: int,
+    shuffle: int | None,
+    portions: hpcsim.Array | None = None,
 ) -> list[Rows]:
-    """Batches of nearly equal size for each pair of group and part. Within one, rows ascend."""
-    labels = np.stack(np.broadcast_arrays(group, 0 if parts is None else parts))
+    """Batches of nearly equal size for each group, part and portion. Within one, rows ascend."""
+    kinds = (0 if each is None else each for each in (group, parts, portions))
+    labels = np.stack(np.broadcast_arrays(*kinds))
     random = np.random.default_rng(shuffle)
     order = np.arange(labels.shape[1]) if shuffle is None else random.permutation(labels.shape[1])
     order = order[np.lexsort(labels[:, order])]
@@ -197,4 +216,10 @@ def split_into_batches(
         for alike in np.split(order, starts)
         for rows in np.array_split(alike, -(-len(alike) // most_rows))
     ]
+    if portions is not None:  # In turn, since a rank starts on a run of batches.
+        which = portions[[rows[0] for rows in batches]]
+        places = (np.arange(len(which)) - np.searchsorted(which, which) + 0.5) / np.bincount(which)[
+            which
+        ]
+        batches = [batches[n] for n in np.argsort(places, kind="stable")]
     return batches if shuffle is None else [batches[n] for n in random.permutation(len(batches))]

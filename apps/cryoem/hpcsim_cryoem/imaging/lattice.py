@@ -1,6 +1,7 @@
 """The oversampled Fourier grid on which maps are sliced and summed, and the way to and from it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -54,33 +55,61 @@ class Lattice:
 
     def transform(self, maps: Array) -> Array:
         """Of a stack of maps. Each axis is cut as soon as it is done, which spares the next."""
-        xp, length = hpcsim.default_context().xp, self.pad * self.box
-        values = maps
         for axis in range(-1, -self.dimensions - 1, -1):
-            k, phases, envelope = self._axis(axis)
-            values = hpcsim.fft.fftn(values * _along(axis, 1 / envelope), (length,), (axis,))
-            values = xp.take(values, xp.asarray(k % length), axis)
-            values *= _along(axis, phases)
-        return xp.ascontiguousarray(values)
+            maps = self._in_pieces(self._forward, maps, axis)
+        return maps
 
     def invert(self, values: Array) -> Array:
         """The stack of maps whose slices were interpolated into `values`."""
-        xp, length = hpcsim.default_context().xp, self.pad * self.box
         for axis in range(-self.dimensions, 0):
-            k, phases, envelope = self._axis(axis)
-            highest, after = min(self.reach, (length - 1) // 2), (slice(None),) * (-1 - axis)
-            zero, values = int(-k[0]), values * _along(axis, phases.conj())
-            upper = values[..., zero : zero + highest + 1, *after]
-            if axis == -1:
-                values = hpcsim.fft.irfftn(upper, (length,), (axis,))
-            else:
-                shape = list(values.shape)
-                shape[axis] = length - 2 * highest - 1
-                lower = values[..., zero - highest : zero, *after]
-                whole = xp.concatenate([upper, xp.zeros(shape, np.complex64), lower], axis)
-                values = hpcsim.fft.ifftn(whole, None, (axis,))
-            values = values[..., : self.box, *after] * _along(axis, 1 / envelope)
+            values = self._in_pieces(self._back, values, axis)
         return values
+
+    def _in_pieces(self, step: Callable[[Array, int], Array], values: Array, axis: int) -> Array:
+        """Cut across another axis, so that no padded array is larger than a temporary one."""
+        context, across = hpcsim.default_context(), -2 if axis == -3 else -3
+        padded = 8 * self.pad * self.box * (values.size // values.shape[axis])
+        length = values.shape[across]
+        size, after = -(-length // -(-padded // context.working_bytes)), _all(-1 - across)
+        if size == length:
+            return context.xp.ascontiguousarray(step(values, axis))
+        whole = None
+        for start in range(0, length, size):
+            piece = step(values[..., start : start + size, *after], axis)
+            if whole is None:
+                shape = list(piece.shape)
+                shape[across] = length
+                whole = context.xp.empty(shape, piece.dtype)
+            whole[..., start : start + size, *after] = piece
+        return whole
+
+    def _forward(self, values: Array, axis: int) -> Array:
+        xp, length = hpcsim.default_context().xp, self.pad * self.box
+        k, phases, envelope = self._axis(axis)
+        values = hpcsim.fft.fftn(values * _along(axis, 1 / envelope), (length,), (axis,))
+        values = xp.take(values, xp.asarray(k % length), axis)
+        values *= _along(axis, phases)
+        return values
+
+    def _back(self, values: Array, axis: int) -> Array:
+        xp, length = hpcsim.default_context().xp, self.pad * self.box
+        k, phases, envelope = self._axis(axis)
+        highest, after = min(self.reach, (length - 1) // 2), _all(-1 - axis)
+        zero, values = int(-k[0]), values * _along(axis, phases.conj())
+        upper = values[..., zero : zero + highest + 1, *after]
+        if axis == -1:
+            values = hpcsim.fft.irfftn(upper, (length,), (axis,))
+        else:
+            shape = list(values.shape)
+            shape[axis] = length - 2 * highest - 1
+            lower = values[..., zero - highest : zero, *after]
+            whole = xp.concatenate([upper, xp.zeros(shape, np.complex64), lower], axis)
+            values = hpcsim.fft.ifftn(whole, None, (axis,))
+        return values[..., : self.box, *after] * _along(axis, 1 / envelope)
+
+
+def _all(axes: int) -> tuple[slice, ...]:
+    return (slice(None),) * axes
 
 
 def _along(axis: int, factors: Array) -> Array:

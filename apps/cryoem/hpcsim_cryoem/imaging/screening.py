@@ -20,6 +20,28 @@ _NORMALISE = "relion_preprocess --operate_on STACK --norm --bg_radius R"
 _OR_GO_ON = "--dont_check_norm takes them as they are"
 
 
+@hpcsim.range_kernel
+def _sum_columns(at: tuple[int, int], sums: hpcsim.Array, images: hpcsim.Array) -> None:
+    """About each image's first pixel, so that a large mean does not swamp the deviation."""
+    row, x = at
+    total, squares = 0.0, 0.0
+    for y in range(images.shape[1]):
+        value = images[row, y, x] - images[row, 0, 0]
+        total += value
+        squares += value * value
+    for number, each in enumerate((total + images.shape[1] * images[row, 0, 0], total, squares)):
+        sums[number, row, x] = each / images.shape[1]
+
+
+def grey_values(images: hpcsim.Array) -> tuple[Reals, Reals]:
+    """On the host: each device image's mean and standard deviation."""
+    context = hpcsim.default_context()
+    sums = context.xp.empty((3, *images.shape[:2]), np.float32)
+    _sum_columns(images.shape[:2], sums, images)
+    means, offsets, squares = context.to_host(sums).mean(-1, dtype=float)
+    return means, np.sqrt(np.maximum(squares - offsets**2, 0))
+
+
 def check_grey_values(particles: Particles, means: Reals, deviations: Reals) -> None:
     """From each image's mean and standard deviation. Their common scale does not matter."""
     for group in np.unique(particles.group):

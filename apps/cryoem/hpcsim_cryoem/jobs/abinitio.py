@@ -7,9 +7,10 @@ import hpcsim
 from hpcsim_cryoem.alignment.sampling import Sampling, step_of
 from hpcsim_cryoem.formats.mrc import write_map
 from hpcsim_cryoem.jobs.flags import relion_job
-from hpcsim_cryoem.jobs.iterations import classifying, estimate_of, start_run
+from hpcsim_cryoem.jobs.iterations import classifying, estimate_of
 from hpcsim_cryoem.jobs.settings import AbInitio
 from hpcsim_cryoem.refinement.initial_model import BATCH_ROWS, InitialModel
+from hpcsim_cryoem.refinement.run import Run
 from hpcsim_cryoem.refinement.sizing import Problem
 
 _MAP = "initial_model.mrc"
@@ -22,11 +23,11 @@ def _problem(settings: AbInitio) -> Problem:
 
 
 def setup(settings: AbInitio, context: hpcsim.Context) -> hpcsim.Simulation:
-    run = start_run(_problem(settings), context, shuffle=settings.seed, batch_rows=BATCH_ROWS)
-    simulation = classifying(InitialModel(run), "Initial model", period=10)
+    run = Run(_problem(settings), context, shuffle=settings.seed, batch_rows=BATCH_ROWS)
+    simulation = classifying(InitialModel(run), "Initial model", lambda number: number % 10 == 0)
 
     def results(output: hpcsim.Output) -> Any:
-        largest = run.model.maps[0, run.model.shares[0].argmax()]
+        largest = context.to_host(run.model.maps[0, int(run.model.shares[0].argmax())])
         context.once(lambda: write_map(output.path(_MAP), largest, run.pixel_A))
         return simulation.results(output)
 

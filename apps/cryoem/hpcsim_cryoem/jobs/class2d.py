@@ -3,9 +3,10 @@
 import hpcsim
 from hpcsim_cryoem.alignment.sampling import Sampling
 from hpcsim_cryoem.jobs.flags import relion_job
-from hpcsim_cryoem.jobs.iterations import classifying, estimate_of, start_run
+from hpcsim_cryoem.jobs.iterations import classifying, estimate_of
 from hpcsim_cryoem.jobs.settings import Class2D
 from hpcsim_cryoem.refinement.classification import Classification
+from hpcsim_cryoem.refinement.run import Run
 from hpcsim_cryoem.refinement.sizing import Problem
 
 
@@ -22,8 +23,10 @@ def estimate(settings: Class2D) -> hpcsim.Estimate:
 
 
 def setup(settings: Class2D, context: hpcsim.Context) -> hpcsim.Simulation:
-    method = Classification(start_run(_problem(settings), context), None, settings.center_classes)
-    return classifying(method, "2-D classes")
+    method = Classification(Run(_problem(settings), context), None, settings.center_classes)
+    plan = method.run.problem.mini_batches
+    # A large set's table takes longer to write than a mini-batch to classify.
+    return classifying(method, "2-D classes", lambda n: n % 5 == 0 or plan.size(n) == plan.portions)
 
 
 job = relion_job(Class2D, estimate, setup, ["report.html"])

@@ -3,10 +3,11 @@
 import hpcsim
 from hpcsim_cryoem.alignment.sampling import Sampling, step_of
 from hpcsim_cryoem.jobs.flags import relion_job
-from hpcsim_cryoem.jobs.iterations import classifying, estimate_of, start_run
+from hpcsim_cryoem.jobs.iterations import classifying, estimate_of
 from hpcsim_cryoem.jobs.settings import Class3D
 from hpcsim_cryoem.refinement.classification import Classification
 from hpcsim_cryoem.refinement.references import reference_paths, starting_maps
+from hpcsim_cryoem.refinement.run import Run
 from hpcsim_cryoem.refinement.sizing import Problem
 
 
@@ -18,7 +19,7 @@ def _problem(settings: Class3D) -> Problem:
 
 
 def setup(settings: Class3D, context: hpcsim.Context) -> hpcsim.Simulation:
-    run = start_run(_problem(settings), context)
+    run = Run(_problem(settings), context)
     return classifying(Classification(run, starting_maps(run, settings)), "3-D classes")
 
 

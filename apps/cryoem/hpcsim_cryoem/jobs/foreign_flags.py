@@ -26,7 +26,7 @@ _OF_REFINE = ("auto_refine", "split_random_halves")
 
 # For each job of `relion_refine`, the flags that it ignores and those that it implies.
 _ACCEPTED: dict[type[Iterative], tuple[tuple[str, ...], tuple[str, ...]]] = {
-    Class2D: ((*_CLASS_SHORTCUTS, *_GRADIENT), ("grad",)),
+    Class2D: ((*_CLASS_SHORTCUTS, *_GRADIENT), ("grad", "fast_subsets")),
     Class3D: (_CLASS_SHORTCUTS, _OF_REFERENCE),
     Refine: (("auto_ignore_angles", "auto_resol_angles"), (*_OF_REFERENCE, *_OF_REFINE)),
     AbInitio: (("auto_sampling", *_GRADIENT, *_STOCHASTIC), ("denovo_3dref", "grad", "sgd")),
@@ -94,7 +94,7 @@ def of_relion_refine(settings: type[Iterative]) -> Foreign:
     refused = {
         **dict.fromkeys(_OF_REFINE, "it belongs to the job refine"),
         **dict.fromkeys(("denovo_3dref", *_STOCHASTIC), "it belongs to the job abinitio"),
-        **dict.fromkeys(_GRADIENT, "only the job abinitio works in mini-batches"),
+        **dict.fromkeys(_GRADIENT, "only abinitio and class2d work in mini-batches"),
     }
     for kind, (ignored, implied) in _ACCEPTED.items():
         if issubclass(settings, kind):
@@ -112,8 +112,8 @@ def translate(settings: type[Iterative], command: hpcsim.Command) -> None:
     if issubclass(settings, Class2D) and "grad" in flags:
         flags.pop("iter", None)
         command.remarks.append(
-            "--grad: class2d makes full passes over the particles, in place of the mini-batches "
-            "that --iter counts. --iterations sets how many."
+            "--grad: class2d plans its own mini-batches, in place of those that --iter counts. "
+            "--iterations sets how many."
         )
     if issubclass(settings, AbInitio) and flags.keys() & _STOCHASTIC_PHASES.keys():
         counts = {name: flags.pop(name, str(n)) or "" for name, n in _STOCHASTIC_PHASES.items()}

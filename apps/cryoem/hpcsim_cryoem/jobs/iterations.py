@@ -1,5 +1,6 @@
 """What the iterative jobs share."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -11,6 +12,7 @@ from hpcsim_cryoem.imaging.screening import dark_particles, require_views, share
 from hpcsim_cryoem.jobs.settings import FromReference
 from hpcsim_cryoem.maps.inputs import read_mask, read_reference
 from hpcsim_cryoem.refinement.files import RunFiles
+from hpcsim_cryoem.refinement.model import Model
 from hpcsim_cryoem.refinement.outcome import (
     results_of,
     show_classes,
@@ -47,26 +49,25 @@ def estimate_of(problem: Problem) -> hpcsim.Estimate:
     return replace(own, warnings=warnings)
 
 
-def start_run(problem: Problem, context: hpcsim.Context, **batches: int) -> Run:
-    run = Run(problem, context, **batches)
-    run.images.verify()
-    return run
+def files_of_iteration(run: Run, model: Model, output: hpcsim.Output) -> RunFiles:
+    root = f"{run.settings.prefix}_it{model.done:03}"
+    return RunFiles(run, model, output, root, model.done == run.settings.iterations)
 
 
-def files_of_iteration(run: Run, output: hpcsim.Output, number: int) -> RunFiles:
-    return RunFiles(
-        run, output, f"{run.settings.prefix}_it{number:03}", number == run.settings.iterations
-    )
-
-
-def classifying(method: Method, title: str, period: int = 1) -> hpcsim.Simulation:
-    """It writes RELION's files every `period` iterations, and at the last."""
+def classifying(
+    method: Method, title: str, written: Callable[[int], bool] = lambda number: True
+) -> hpcsim.Simulation:
+    """It writes RELION's files in the iterations that are `written`, and in the last."""
     run = method.run
 
     def record(output: hpcsim.Output, number: int) -> None:
-        if number % period == 0 or number == run.settings.iterations:
-            files = files_of_iteration(run, output, number)
-            run.context.once(files.write_iteration, method.sampling)
+        sampling = method.sampling
+
+        def write(state: Mapping[str, Any]) -> None:
+            if written(number) or number == run.settings.iterations:
+                files_of_iteration(run, run.model.as_in(state), output).write_iteration(sampling)
+
+        output.later(write)
 
     def write_report(output: hpcsim.Output) -> None:
         report = start_report(run, title)

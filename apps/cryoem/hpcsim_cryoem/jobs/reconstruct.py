@@ -1,6 +1,8 @@
 """The job `reconstruct`: a map, its half maps and their FSC from known poses."""
 
 import math
+from contextlib import closing
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -20,15 +22,16 @@ from hpcsim_cryoem.imaging.symmetry import point_group
 from hpcsim_cryoem.jobs.flags import relion_job
 from hpcsim_cryoem.jobs.settings import FileName, ParticleInput
 from hpcsim_cryoem.maps.spectra import GOLD_STANDARD, fsc, last_shell_above
-from hpcsim_cryoem.reconstruction.sums import Sums
+from hpcsim_cryoem.reconstruction.sharing import Sharing
+from hpcsim_cryoem.reconstruction.sums import Sums, total_of
 from hpcsim_cryoem.reports.report import Report
 
 _HALF_MAPS = ("half1.mrc", "half2.mrc")
 _OTHER_FILES = (*_HALF_MAPS, "fsc.star")
 _ALL_IF_UNSET = BeforeValidator(lambda value: None if value == -1 else value)
 
-_SUMS_AT_THE_END = 6
-"""Beside the lanes': both halves, their sum, and the arrays of symmetry and of the transform."""
+_SUMS_AT_THE_END = 3
+"""Beside the lanes': the other half's, and the arrays of symmetry and of the transform."""
 
 _LACKING = {
     "Ewald sphere correction": (
@@ -137,26 +140,26 @@ class _Reconstruction:
             intact_first_peak=settings.ctf_intact_first_peak,
             own_terms=True,
             parts=self.half,
-            lane_bytes=sums_bytes,
+            summed_bytes=sums_bytes,
             reserved_bytes=_SUMS_AT_THE_END * sums_bytes,
         )
         self.images = hpcsim.closing(images)
-        self.images.verify()
+        self.images.run(lambda *_: None)  # So that a bad image is refused before the work starts.
         self.maps: dict[str, Singles] = {}
         self.curve: Reals | None = None
 
     def _sum(self, half: int) -> Sums:
         """Collective. One half at a time, so that a lane holds one lattice."""
         images, particles, lattice, xp = self.images, self.particles, self.lattice, self.context.xp
-        angles, lanes = particles.angles_deg, range(images.feed.lanes)
+        angles, copies = particles.angles_deg, self.context.copies_for(images.feed.lanes)
         assert angles is not None
-        sums = [Sums(1, lattice.box, 3, lattice.shell, lattice.pad) for _ in lanes]
+        sums = [Sums(1, lattice.box, 3, lattice.shell, lattice.pad) for _ in range(copies)]
 
         def work(lane: int, n: int, raw: hpcsim.Array) -> None:
             rows = images.rows[n]
             origins = particles.origins_A[rows] / images.pixel_A
             found = images.spectra(n, raw, origins, shell=lattice.shell)
-            sums[lane].insert(
+            sums[lane % copies].insert(
                 xp.asarray(matrices_of(angles[rows]), np.float32),
                 xp.zeros(len(rows), np.int32),
                 found.gain * found.values,
@@ -165,23 +168,24 @@ class _Reconstruction:
             )
 
         images.feed.run(work, [n for n, r in enumerate(images.rows) if self.half[r[0]] == half])
-        while len(sums) > 1:
-            sums[0].add(sums.pop())
-        sums[0].reduce(self.context)
+        with closing(Sharing(self.context)) as sharing:
+            sharing.add_up([total_of(sums)], [0], lambda _: None)
         return sums[0]
 
     def solve(self) -> None:
         group, to_host = point_group(self.settings.symmetry), self.context.to_host
-        halves = [self._sum(half).folded(group) for half in np.unique(self.half).tolist()]
+        sums = [self._sum(half) for half in np.unique(self.half).tolist()]
         self.images.close()
         if self.context.rank:
             return
-        self.maps[self.settings.map_name] = to_host(sum(halves[1:], halves[0]).maps()[0])
+        halves = [each.folded(group) for each in sums]
         if len(halves) == 2:
             first, second = (each.maps()[0] for each in halves)
             self.curve = fsc(first, second)
             self.curve[self.lattice.shell + 1 :] = 0  # Only the mask has put anything there.
             self.maps.update(zip(_HALF_MAPS, (to_host(first), to_host(second))))
+        total_of(sums)
+        self.maps[self.settings.map_name] = to_host(replace(halves[0]).maps()[0])
 
     def results(self, output: hpcsim.Output) -> dict[str, Any]:
         return self.context.once(self._write, output)

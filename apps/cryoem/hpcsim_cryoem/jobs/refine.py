@@ -1,18 +1,20 @@
 """The job `refine`."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import hpcsim
 from hpcsim_cryoem.formats.mrc import write_map
 from hpcsim_cryoem.imaging.poses import angles_of
 from hpcsim_cryoem.jobs.flags import relion_job
-from hpcsim_cryoem.jobs.iterations import estimate_of, files_of_iteration, start_run
+from hpcsim_cryoem.jobs.iterations import estimate_of, files_of_iteration
 from hpcsim_cryoem.jobs.settings import Refine
 from hpcsim_cryoem.refinement.files import RunFiles
 from hpcsim_cryoem.refinement.gold_standard import GoldStandard, sampling_of
 from hpcsim_cryoem.refinement.outcome import results_of, show_convergence, start_report
 from hpcsim_cryoem.refinement.references import reference_paths, starting_maps
+from hpcsim_cryoem.refinement.run import Run
 from hpcsim_cryoem.refinement.sizing import Problem
 
 _HALF_MAPS = ("half1_class001_unfil.mrc", "half2_class001_unfil.mrc")
@@ -39,17 +41,22 @@ def estimate(settings: Refine) -> hpcsim.Estimate:
 
 
 def setup(settings: Refine, context: hpcsim.Context) -> hpcsim.Simulation:
-    run = start_run(_problem(settings), context)
+    run = Run(_problem(settings), context)
     method = GoldStandard(run, settings, starting_maps(run, settings))
 
     def record(output: hpcsim.Output, number: int) -> None:
-        files = files_of_iteration(run, output, number)
-        context.once(files.write_iteration, method.sampling, method.finished)
+        control = method.sampling, method.finished
+
+        def write(state: Mapping[str, Any]) -> None:
+            files_of_iteration(run, run.model.as_in(state), output).write_iteration(*control)
+
+        output.later(write)
+        if method.finished or number == settings.iterations:
+            # Before the last checkpoint, which does not hold these maps.
+            output.later(lambda _: _write(method, output))
 
     def results(output: hpcsim.Output) -> dict[str, Any]:
-        # The first iteration's reference has no grey scale to judge it by.
-        degrees, pixels = run.model.accuracy[:, 0].mean(0) * (1 if run.model.done > 1 else math.nan)
-        context.once(_write, method, output, degrees)
+        degrees, pixels = _accuracy(run)
         accuracy = {"accuracy_deg": degrees, "accuracy_A": pixels * run.pixel_A}
         return {**results_of(run), "converged": method.finished, **accuracy, "fsc": run.model.fsc}
 
@@ -59,17 +66,25 @@ def setup(settings: Refine, context: hpcsim.Context) -> hpcsim.Simulation:
     )
 
 
-def _write(method: GoldStandard, output: hpcsim.Output, accuracy_deg: float) -> None:
-    run = method.run
-    files = RunFiles(run, output, run.settings.prefix)
-    for ending, values in zip(_HALF_MAPS, method.maps.unfiltered):
+def _accuracy(run: Run) -> hpcsim.Array:
+    # The first iteration's reference has no grey scale to judge it by.
+    return run.model.accuracy[:, 0].mean(0) * (1 if run.model.done > 1 else math.nan)
+
+
+def _write(method: GoldStandard, output: hpcsim.Output) -> None:
+    assert method.maps.final
+    run, (*halves, whole) = method.run, method.maps.final
+    files = RunFiles(run, run.model, output, run.settings.prefix)
+    for ending, values in zip(_HALF_MAPS, halves):
         write_map(files.path(ending), values, run.pixel_A)
-    files.write_model("", 0, method.maps.whole)
+    files.write_model("", 0, whole[None])
     files.write_data()
     files.write_control(method.sampling, ["model.star"], method.finished)
-    facts = {"Converged": "yes" if method.finished else "no", "Accuracy": f"{accuracy_deg:.2g}°"}
-    report = start_report(run, "Refinement", **facts)
-    report.slices("Map", method.maps.whole[0], run.pixel_A)
+    converged = "yes" if method.finished else "no"
+    report = start_report(
+        run, "Refinement", Converged=converged, Accuracy=f"{_accuracy(run)[0]:.2g}°"
+    )
+    report.slices("Map", whole, run.pixel_A)
     report.fsc("FSC of the half maps", {"half maps": run.model.fsc}, run.box, run.pixel_A)
     report.directions("Views", angles_of(run.model.matrices), run.problem.symmetry)
     show_convergence(run, report)

@@ -70,7 +70,7 @@ class Iterative(ParticleInput):
     prefix: FileName = "run"
     """The start of the names of its files."""
     iterations: _Iterations = 25
-    """Passes over all the particles. The restart of a stopped run may raise it."""
+    """Passes over the particles. The restart of a stopped run may raise it."""
     classes: _Classes = 1
     """The number of classes."""
     tau2_fudge: _Fudge = 4.0
@@ -124,6 +124,8 @@ class Class2D(Iterative):
     """Keep the input's poses, and only classify."""
     center_classes: bool = True
     """Move each class to its centre of mass, in each iteration."""
+    mini_batches: bool = True
+    """In a large set, take only some particles in each iteration but the last two."""
 
 
 class Iterative3D(Iterative):

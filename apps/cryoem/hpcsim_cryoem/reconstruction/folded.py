@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -80,23 +80,24 @@ def _divide(
 
 
 @hpcsim.range_kernel
-def _mix(at: Any, mixed: Array, own: Array, other: Array, steps: Steps, last_shell: int) -> None:
+def _mix(at: Any, own: Array, both: Array, steps: Steps, last_shell: int) -> None:
     index, _, _, shell = _voxel(at, steps)
-    mixed[index] = (own[index] + other[index]) / 2 if shell <= last_shell else own[index]
+    if shell <= last_shell:
+        own[index] = both[index] / 2
 
 
 def fold(lattice: Lattice, data: Array, weights: Array, group: Array | None) -> "Folded":
+    """In place."""
     xp = hpcsim.default_context().xp
     mirrored = (slice(None), *[slice(None, None, -1)] * (lattice.dimensions - 1), 0)
-    whole = Folded(lattice, data.copy(), weights.copy())
-    whole.data[..., 0] += data[mirrored].conj()
-    whole.weights[..., 0] += weights[mirrored]
-    if group is None or len(group) == 1:
-        return whole
-    copies = Folded(lattice, xp.empty_like(data), xp.empty_like(weights))
-    operators = xp.asarray(np.ascontiguousarray(group, np.float32))
-    _symmetrise(whole.over, *copies.flat, *whole.flat, lattice.steps, lattice.shell, operators)
-    return copies
+    data[..., 0] += data[mirrored].conj()
+    weights[..., 0] += weights[mirrored].copy()
+    whole = Folded(lattice, data, weights)
+    if group is not None and len(group) > 1:
+        given = [each.copy() for each in whole.flat]
+        operators = xp.asarray(np.ascontiguousarray(group, np.float32))
+        _symmetrise(whole.over, *whole.flat, *given, lattice.steps, lattice.shell, operators)
+    return whole
 
 
 @dataclass(frozen=True)
@@ -115,16 +116,24 @@ class Folded:
     def flat(self) -> tuple[Array, Array]:
         return self.data.ravel(), self.weights.ravel()
 
-    def __add__(self, other: "Folded") -> "Folded":
-        return Folded(self.lattice, self.data + other.data, self.weights + other.weights)
+    def _middle(self, lattice: Lattice) -> tuple[slice, ...]:
+        """Where a lattice of fewer shells lies in this one."""
+        across = slice(self.lattice.reach - lattice.reach, self.lattice.reach + lattice.reach + 1)
+        return slice(None), *[across] * (lattice.dimensions - 1), slice(lattice.reach + 1)
 
-    def joined(self, other: "Folded", last_shell: int) -> "Folded":
-        """The mean of the two up to this shell, and this one beyond."""
-        xp = hpcsim.default_context().xp
-        mixed = Folded(self.lattice, xp.empty_like(self.data), xp.empty_like(self.weights))
-        for arrays in zip(mixed.flat, self.flat, other.flat):
-            _mix(self.over, *arrays, self.lattice.steps, last_shell)
-        return mixed
+    def cut(self, shell: int) -> "Folded":
+        """A copy, on the lattice of no more than these shells."""
+        lattice = replace(self.lattice, shell=min(shell, self.lattice.shell))
+        middle = self._middle(lattice)
+        return Folded(lattice, self.data[middle].copy(), self.weights[middle].copy())
+
+    def joined(self, both: "Folded") -> "Folded":
+        """In place, with half of `both` in the shells that it has."""
+        own, middle = self.cut(both.lattice.shell), self._middle(both.lattice)
+        for arrays in zip(own.flat, both.flat):
+            _mix(own.over, *arrays, own.lattice.steps, own.lattice.shell)
+        self.data[middle], self.weights[middle] = own.data, own.weights
+        return replace(self)
 
     @functools.cached_property
     def precision(self) -> Array:
@@ -147,7 +156,11 @@ class Folded:
         if ratios is not None:
             shares = 1 / np.clip(ratios[..., : lattice.shell + 1], 1e-6, 1 / _LEAST_DAMPING)
         damping = shares * self.precision / lattice.pad**lattice.dimensions
-        values = xp.empty_like(self.data)
-        _divide(self.over, values.ravel(), *self.flat, lattice.steps, xp.asarray(damping, "f4"))
-        sphere = soft_sphere(lattice.box, lattice.dimensions, lattice.box / 2, _RIM_PX)
-        return lattice.invert(values) * sphere
+        maps = lattice.invert(self._quotients(xp.asarray(damping, "f4")))
+        maps *= soft_sphere(lattice.box, lattice.dimensions, lattice.box / 2, _RIM_PX)
+        return maps
+
+    def _quotients(self, damping: Array) -> Array:
+        values = hpcsim.default_context().xp.empty_like(self.data)
+        _divide(self.over, values.ravel(), *self.flat, self.lattice.steps, damping)
+        return values

@@ -1,5 +1,6 @@
 """The sums of weighted slices, and of their weights, whose quotient is a map's transform."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,12 @@ def _insert(
         weight_sums[index] += share * weight
 
 
+@hpcsim.range_kernel
+def _add(at: int, data: Array, weights: Array, more_data: Array, more_weights: Array) -> None:
+    data[at] += more_data[at]
+    weights[at] += more_weights[at]
+
+
 class Sums:
     """For each class of 2-D or 3-D maps, up to `shell`."""
 
@@ -43,6 +50,8 @@ class Sums:
         self._steps, self._frequencies = self.lattice.steps, xp.asarray(terms_of(box).frequencies)
         self.data = xp.zeros((classes, *self.lattice.shape), np.complex64)
         self.weights = xp.zeros(self.data.shape, np.float32)
+        self.filled = False
+        """Whether they hold anything of this rank's."""
 
     def insert(
         self,
@@ -57,18 +66,28 @@ class Sums:
         `frequencies` says where they lie, if they are not those of `Terms`.
         """
         k = self._frequencies if frequencies is None else frequencies
-        sums = self.data.ravel(), self.weights.ravel()
+        sums, self.filled = (self.data.ravel(), self.weights.ravel()), True
         _insert(data.shape, *sums, self._steps, matrices, classes, k, data, weights)
 
     def add(self, other: "Sums") -> None:
-        self.data += other.data
-        self.weights += other.weights
+        if other.filled:
+            arrays = self.data, self.weights, other.data, other.weights
+            _add(self.data.size, *(each.ravel() for each in arrays))
+            self.filled = True
 
-    def reduce(self, context: hpcsim.Context) -> None:
-        """Collective. Every rank gets the sums over all."""
-        context.sum(self.data)
-        context.sum(self.weights)
+    def part(self, classes: slice) -> "Sums":
+        """A view."""
+        part = copy.copy(self)
+        part.data, part.weights = self.data[classes], self.weights[classes]
+        return part
 
-    def folded(self, group: Array | None = None, classes: slice = slice(None)) -> Folded:
-        """These classes' sums, with each slice's copies by Friedel's law and by symmetry."""
-        return fold(self.lattice, self.data[classes], self.weights[classes], group)
+    def folded(self, group: Array | None = None) -> Folded:
+        """In place, and so only once: add each slice's copies by Friedel's law and by symmetry."""
+        return fold(self.lattice, self.data, self.weights, group)
+
+
+def total_of(copies: list[Sums]) -> Sums:
+    """The first, once it has taken in the others, which leave the list."""
+    while len(copies) > 1:
+        copies[0].add(copies.pop())
+    return copies[0]

@@ -34,10 +34,12 @@ def split_largest(
 
 def centre_classes(averages: Array, origins_px: Array, matrices: Array, classes: Array) -> None:
     """Move each average by whole pixels to the centre of its positive density, and its particles'
-    origins with it."""
+    origins with it. A particle of class -1 has none."""
     mass, places = np.maximum(averages, 0), np.arange(averages.shape[1]) - averages.shape[1] // 2
     moments = np.stack([mass.sum(1) @ places, mass.sum(2) @ places], 1)
     centres = np.rint(moments / np.maximum(mass.sum((1, 2)), 1e-30)[:, None]).astype(int)
     for average, (x, y) in zip(averages, centres):
         average[:] = np.roll(average, (-y, -x), (0, 1))
-    origins_px -= np.einsum("nij,nj->ni", matrices[:, :2, :2], centres[classes])
+    origins_px -= (
+        np.einsum("nij,nj->ni", matrices[:, :2, :2], centres[classes]) * (classes >= 0)[:, None]
+    )

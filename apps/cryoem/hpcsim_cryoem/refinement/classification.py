@@ -2,6 +2,8 @@
 
 import dataclasses
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -48,13 +50,16 @@ class Classification:
                 psi = run.random(0, b"poses").uniform(-180, 180, (len(run.half), 1))
                 run.model.matrices[:] = matrices_of(psi * [0, 0, 1])
             shell = max(2, round(_FIRST_SHELLS * run.box))
-            self._make_maps(run.first_pass(shell).sums[0], filtered=False)
+            self._make_maps(run.first_pass(shell, run.batches_of(0)).sums[0], filtered=False)
 
     def iterate(self, number: int) -> str:
         run, model = self.run, self.run.model
+        batches = run.batches_of(number)
         if run.dimensions == 2 and number <= _LAST_SPLIT:
             random = run.random(number, b"splits")
-            split_largest(model.maps[0], model.shares[0], len(run.half), random)
+            count = sum(len(run.images.rows[n]) for n in batches)
+            with self._averages() as averages:
+                split_largest(averages, model.shares[0], count, random)
         if unscaled := number == 1 and self._references is not None:
             maps, shell = self._references
             dealt = run.deal() if len(maps) < run.settings.classes else None
@@ -65,11 +70,13 @@ class Classification:
             shell = int(np.flatnonzero(model.ratios[0].any(0)).max(initial=1))
             reach = max(math.ceil(_GROWTH * self._resolved), self._resolved + 2, shell)
             reach = min(reach, math.ceil(_GROWTH * shell))
-            totals = run.expect(number, self.sampling, reach, shell)
+            totals = run.expect(number, self.sampling, reach, shell, batches=batches)
         changes = run.learn(totals, scaled=not unscaled)
         self._make_maps(totals.sums[0])
         if self._centred:
-            centre_classes(model.maps[0], model.origins_px, model.matrices, model.classes)
+            with self._averages() as averages:
+                classes = np.where(model.significant > 0, model.classes, -1)
+                centre_classes(averages, model.origins_px, model.matrices, classes)
         return run.note(number, self._resolved, self.sampling, changes)
 
     @property
@@ -91,11 +98,20 @@ class Classification:
     def _make_maps(self, sums: Sums, filtered: bool = True) -> None:
         run, model = self.run, self.run.model
 
-        def make(classes: slice) -> tuple[Array, Array]:
-            folded = sums.folded(run.group, classes)
+        def make(classes: slice, folded: Folded) -> None:
             ratios = self._ratios(folded) if filtered else np.full_like(folded.precision, 100)
             rest = (0, 0), (0, model.ratios.shape[2] - ratios.shape[1])
-            return run.context.to_host(folded.maps(ratios) * run.mask), np.pad(ratios, rest)
+            model.maps[0, classes] = folded.maps(ratios) * run.mask
+            model.ratios[0, classes] = np.pad(ratios, rest)
 
-        run.share_out([model.maps[0], model.ratios[0]], make)
-        model.maps[model.shares == 0], model.ratios[model.shares == 0] = 0, 0
+        run.make_classes(sums, make)
+        for empty in np.flatnonzero(model.shares[0] == 0).tolist():
+            model.maps[0, empty], model.ratios[0, empty] = 0, 0
+
+    @contextmanager
+    def _averages(self) -> Iterator[Array]:
+        """On the host, to be changed."""
+        context, maps = self.run.context, self.run.model.maps
+        averages = context.to_host(maps[0])
+        yield averages
+        maps[0] = context.xp.asarray(averages)

@@ -8,6 +8,7 @@ import numpy as np
 from hpcsim_cryoem.alignment.candidates import KEPT_MASS
 from hpcsim_cryoem.alignment.sampling import Sampling
 from hpcsim_cryoem.imaging.circle import EDGE_PX
+from hpcsim_cryoem.refinement.model import Model
 from hpcsim_cryoem.refinement.run import Run
 
 # RELION's options that have no counterpart here, as it writes them when they are not in use.
@@ -44,8 +45,8 @@ def grid_of(run: Run, sampling: Sampling) -> dict[str, Any]:
     return grid
 
 
-def optimiser_of(run: Run, sampling: Sampling) -> dict[str, Any]:
-    model, settings = run.model, run.settings
+def optimiser_of(run: Run, model: Model, sampling: Sampling) -> dict[str, Any]:
+    settings = run.settings
     degrees, pixels = np.einsum("hk,hki->i", model.shares, model.accuracy) / len(model.shares)
     changes = {
         "Orientations": model.course("turned_deg"),

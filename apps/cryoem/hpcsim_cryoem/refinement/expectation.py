@@ -1,6 +1,5 @@
 """One pass over the particles: search, and sum what the next model is made from."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,22 +10,25 @@ from hpcsim import Array
 from hpcsim_cryoem.alignment.scores import Batch, Shifts, pieces, upload
 from hpcsim_cryoem.alignment.search import Posterior, Search
 from hpcsim_cryoem.imaging.images import Images
-from hpcsim_cryoem.reconstruction.sums import Sums
+from hpcsim_cryoem.imaging.poses import Reals, degrees_between
+from hpcsim_cryoem.reconstruction.sums import Sums, total_of
 from hpcsim_cryoem.refinement.model import Model
+from hpcsim_cryoem.refinement.phases import Phases
 from hpcsim_cryoem.refinement.weighted import Weighted
 
 PARTICLE = np.dtype(
     [
-        ("matrix", float, (3, 3)),
-        ("shift_px", float, 2),
-        ("class", float),
-        ("best_probability", float),
-        ("significant", float),
-        ("log_likelihood", float),
-        ("power", float),
-        ("reals", float),
-        ("cross", float),
-        ("energy", float),
+        ("matrix", "f4", (3, 3)),
+        ("shift_px", "f4", 2),
+        ("turned_deg", "f4"),
+        ("class", "f4"),
+        ("best_probability", "f4"),
+        ("significant", "f4"),
+        ("log_likelihood", "f4"),
+        ("power", "f4"),
+        ("reals", "f4"),
+        ("cross", "f4"),
+        ("energy", "f4"),
     ]
 )
 """`shift_px` adds to the origin. `cross` and `energy` are those of `scores`, as expected.
@@ -35,7 +37,7 @@ PARTICLE = np.dtype(
 
 @dataclass(frozen=True)
 class Totals:
-    """Over all ranks. From `sums` on, the first axis is the half set."""
+    """Over all ranks, except `sums`. From `sums` on, the first axis is the half set."""
 
     rows: Array
     """Of the particles in the pass, in ascending order."""
@@ -60,6 +62,7 @@ class Expectation:
         images: Images,
         model: Model,
         half: Array,
+        group: Reals,
         searches: Sequence[Search],
         mask_radius_px: float | None,
         shell: int,
@@ -69,41 +72,45 @@ class Expectation:
     ) -> None:
         self._images, self._model, self._half, self._searches = images, model, half, searches
         self._mask_radius_px, self._lots, self._dealt = mask_radius_px, lots, dealt
-        terms = images.terms
+        terms, self._group = images.terms, group
         halves, classes, *shape = model.maps.shape
         pad = searches[0].spectrum.lattice.pad
-        self._new_sums = functools.partial(Sums, classes, terms.box, len(shape), shell, pad)
-        self._sums: list[dict[int, Sums]] = [{} for _ in range(images.feed.lanes)]
+        lanes = images.feed.lanes
+        copies = range(hpcsim.default_context().copies_for(lanes))
+        self._sums = [
+            [Sums(classes, terms.box, len(shape), shell, pad) for _ in copies] for _ in searches
+        ]
+        self._phases = [Phases() for _ in range(lanes)]
         self._shifts = [Shifts(search.shifts_px, terms, shell) for search in searches]
         self._sizes = np.bincount(terms.shell)
         in_shell = terms.shell[:, None] == np.arange(len(self._sizes))
         self._shell_means = upload(in_shell / self._sizes)
-        self._batches = range(len(images.rows)) if batches is None else batches
-        self._rows = np.sort(np.concatenate([images.rows[n] for n in self._batches]))
-        self._particles = np.zeros(len(self._rows), PARTICLE)
-        lanes = len(self._sums)
+        self._batches = batches
+        self._found: dict[int, Array] = {}
         self._residuals = np.zeros((lanes, *model.noise.shape))
         self._powers = np.zeros((lanes, halves, len(self._sizes)))
         self._members = np.zeros((lanes, halves, classes))
 
-    def run(self) -> Totals:
+    def run(self, phases: Phases) -> Totals:
         """Collective."""
         context = hpcsim.default_context()
-        self._images.feed.run(self._work, self._batches)
-        sums = []
-        for half in range(len(self._searches)):
-            parts = [lane.pop(half) for lane in self._sums if half in lane] or [self._new_sums()]
-            while len(parts) > 1:
-                parts[0].add(parts.pop())
-            parts[0].reduce(context)
-            sums += parts
+        self._images.run(self._work, self._batches)
+        phases.share(self._phases)
+        sums = [total_of(copies) for copies in self._sums]
         small = [each.sum(0) for each in (self._residuals, self._powers, self._members)]
-        for each in (self._particles.view(float), *small):
+        for each in small:
             context.sum(each)
-        return Totals(self._rows, self._particles, sums, *small)
+        found = {n: each for rank in context.allgather(self._found) for n, each in rank.items()}
+        rows = np.concatenate([self._images.rows[n] for n in sorted(found)])
+        order = np.argsort(rows, kind="stable")
+        table = np.concatenate([found[n].view((np.void, PARTICLE.itemsize)) for n in sorted(found)])
+        context.moved_bytes += (context.size - 1) * table.nbytes
+        phases.end("exchange")
+        return Totals(rows[order], table.take(order).view(PARTICLE), sums, *small)
 
     def _work(self, lane: int, number: int, raw: Array) -> None:
         model, images, rows = self._model, self._images, self._images.rows[number]
+        phases = self._phases[lane].restarted()
         half, group = self._half[rows[0]], images.particles.group[rows[0]]
         spectra = images.spectra(
             number,
@@ -115,19 +122,24 @@ class Expectation:
         noise, search = model.noise[half, group], self._searches[half]
         inverse = np.divide(1, noise, out=np.zeros_like(noise), where=noise > 0)
         scales = model.scales[half, images.particles.scale_group[rows]]
-        if half not in self._sums[lane]:
-            self._sums[lane][half] = self._new_sums()
+        sums, shifts = self._sums[half][lane % len(self._sums[half])], self._shifts[half]
+        found = self._found[number] = np.zeros(len(rows), PARTICLE)
         weighted = Weighted(spectra, upload(scales), upload(inverse[images.terms.shell]))
         own = (upload(each[rows]) for each in (model.matrices, model.origins_px, self._lots))
         batch = Batch(weighted.data, weighted.power, *own)
+        phases.end("images")
         for part in pieces(len(rows), search.particle_bytes):
             posterior = search.posterior(batch[part])
-            classes = self._note_poses(lane, half, rows[part], posterior)
-            sums, shifts = self._sums[lane][half], self._shifts[half]
+            classes = self._note_poses(lane, half, rows[part], posterior, found[part])
+            phases.end("search")
             weighted.absorb(part, posterior, classes, search.spectrum, shifts, sums)
+            phases.end("sums")
         self._note_shells(lane, half, group, number, inverse, weighted.tallies)
+        phases.end("sums")
 
-    def _note_poses(self, lane: int, half: int, rows: Array, posterior: Posterior) -> Array:
+    def _note_poses(
+        self, lane: int, half: int, rows: Array, posterior: Posterior, notes: Array
+    ) -> Array:
         """Gives the class that each pose is summed into."""
         host, poses = hpcsim.default_context().to_host, posterior.poses
         classes, best = host(poses.classes), host(posterior.best)
@@ -141,7 +153,10 @@ class Expectation:
             "significant": posterior.significant,
             "log_likelihood": host(posterior.log_evidence),
         }
-        self._note(rows, found)
+        found["turned_deg"] = degrees_between(
+            self._model.matrices[rows], found["matrix"], self._group
+        )
+        _note(notes, found)
         weights = host(
             hpcsim.matmul(posterior.weights, upload(np.ones((posterior.weights.shape[1], 1))))
         )
@@ -170,10 +185,10 @@ class Expectation:
             "cross": cross @ weights,
             "log_likelihood": spread - squares @ weights / 2,
         }
-        self._note(rows, found)
+        _note(self._found[number], found)
 
-    def _note(self, rows: Array, found: dict[str, Array]) -> None:
-        """Add to these particles' entries of `PARTICLE`."""
-        places = np.searchsorted(self._rows, rows)
-        for name, values in found.items():
-            self._particles[name][places] += values
+
+def _note(notes: Array, found: dict[str, Array]) -> None:
+    """Add to these entries of `PARTICLE`."""
+    for name, values in found.items():
+        notes[name] += values

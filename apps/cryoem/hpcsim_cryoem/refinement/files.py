@@ -12,15 +12,21 @@ from hpcsim_cryoem.formats.star import write_star
 from hpcsim_cryoem.imaging.poses import angles_of
 from hpcsim_cryoem.maps.spectra import last_shell_above, shell_power
 from hpcsim_cryoem.refinement.control import grid_of, optimiser_of
+from hpcsim_cryoem.refinement.model import Model
 from hpcsim_cryoem.refinement.run import Run
 
 
 class RunFiles:
-    """Those whose names start with `root`. `last` is for a run's end. Only rank 0 may use it."""
+    """Those whose names start with `root`. `last` is for a run's end. Only rank 0 may use it.
 
-    def __init__(self, run: Run, output: hpcsim.Output, root: str, last: bool = True) -> None:
+    `model` is the run's as it was after an iteration.
+    """
+
+    def __init__(
+        self, run: Run, model: Model, output: hpcsim.Output, root: str, last: bool = True
+    ) -> None:
         self._last = last
-        self._run, self._model, self._output, self._root = run, run.model, output, root
+        self._run, self._model, self._output, self._root = run, model, output, root
 
     def path(self, ending: str) -> Path:
         return self._output.path(f"{self._root}_{ending}")
@@ -150,6 +156,6 @@ class RunFiles:
             "rlnOrientSamplingStarFile": self.name("sampling.star"),
             "rlnDoSplitRandomHalves": int(len(models) == 2),
             "rlnHasConverged": int(converged),
-            **optimiser_of(self._run, sampling),
+            **optimiser_of(self._run, self._model, sampling),
         }
         write_star(self.path("optimiser.star"), {"optimiser_general": control})

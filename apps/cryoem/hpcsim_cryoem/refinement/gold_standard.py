@@ -49,11 +49,7 @@ class GoldStandard:
         self._progress = np.array([start], PROGRESS)
         self._now = self._progress[0]
         self.maps = HalfMaps(run, settings)
-        self.state = {
-            "progress": self._progress.view(float),
-            "unfiltered": self.maps.unfiltered,
-            "whole": self.maps.whole,
-        }
+        self.state = {"progress": self._progress.view(float)}
         run.first_pass(1)
 
     @property
@@ -78,12 +74,11 @@ class GoldStandard:
             last_shell_above(model.ratios[0, 0], GOLD_STANDARD / (1 - GOLD_STANDARD)),
         )
         if number == 1:
-            maps, shell = np.stack([self._reference[0]] * 2), self._reference[1]
+            maps, shell = run.context.xp.stack([self._reference[0]] * 2), self._reference[1]
         reach = run.box if last else shell + _HEADROOM
         totals = run.expect(number, sampling, reach, shell + 1, maps, any_scale=number == 1)
         changes = run.learn(totals, scaled=number > 1)
-        halves = [totals.sums.pop(0).folded(run.group) for _ in range(2)]
-        self.maps.update(halves, number, last)
+        self.maps.update(totals.sums, number, last)
         line = run.note(number, last_shell_above(model.fsc, GOLD_STANDARD), sampling, changes)
         self._now["finished"] = self.converged
         if not self.finished:

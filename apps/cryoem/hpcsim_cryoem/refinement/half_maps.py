@@ -8,11 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+import hpcsim
 from hpcsim import Array
+from hpcsim_cryoem.imaging.lattice import Lattice
 from hpcsim_cryoem.jobs.settings import Refine
 from hpcsim_cryoem.maps.filters import low_pass, scale_shells
 from hpcsim_cryoem.maps.spectra import fsc, last_shell_above, masked_fsc
 from hpcsim_cryoem.reconstruction.folded import Folded
+from hpcsim_cryoem.reconstruction.sums import Sums, total_of
 from hpcsim_cryoem.refinement.run import Run
 
 # The molecule is what exceeds this share of the highest density, at this resolution or the map's.
@@ -34,38 +37,65 @@ class Comparison:
 class HalfMaps:
     def __init__(self, run: Run, settings: Refine) -> None:
         self._run, self._settings = run, settings
-        self.unfiltered = np.zeros_like(run.model.maps[:, 0])
-        """Those of the latest iteration."""
-        self.whole = np.zeros_like(self.unfiltered[:1])
-        """The map of all particles, once the run has ended."""
+        # Each is among the ranks that start with its half's particles.
+        self._owners = 0, -(-run.context.size // 2) % run.context.size
+        self.final: Array | None = None
+        """On rank 0's host, after the last iteration: both halves unfiltered, and the whole."""
 
-    def update(self, halves: list[Folded], iteration: int, last: bool) -> None:
-        """Collective. Also sets the model's maps, FSC and ratios."""
-        run, model, host = self._run, self._run.model, self._run.context.to_host
-        run.share_each(self.unfiltered, lambda half: host(halves[half].maps()[0]))
-        found = run.context.once(self._compare, halves[0].lattice.shell, iteration)
+    def update(self, sums: list[Sums], iteration: int, last: bool) -> None:
+        """Collective. Sets the model's maps, FSC and ratios."""
+        run, model, context = self._run, self._run.model, self._run.context
+        own: dict[int, Folded] = {}
+        unfiltered = context.xp.empty_like(model.maps[:, 0])
+
+        def begin(half: int) -> None:
+            own[half] = sums[half].folded(run.group)
+            unfiltered[half] = own[half].maps()[0]
+
+        run.sharing.add_up(sums, self._owners, begin)
+        run.sharing.send(unfiltered[1], self._owners[1], 0)
+        found = context.once(self._compare, unfiltered, sums[0].lattice.shell, iteration)
         model.fsc[:], model.ratios[:] = found.fsc, found.regions[0]
+        if joined_A := self._settings.low_resol_join_halves_A:
+            own = self._joined(own, sums[0].lattice, int(run.shell_of(joined_A)))
+        for half, folded in own.items():
+            regions = zip(found.regions, self._regions(unfiltered[half], found.fsc))
+            model.maps[half, 0] = sum(folded.maps(ratios)[0] * part for ratios, part in regions)
+        for half, owner in enumerate(self._owners):
+            context.broadcast(model.maps[half], owner)
         if last:
-            both = halves[0] + halves[1]
-            run.share_each(self.whole, lambda _: host(both.maps(2 * found.ratios)[0]))
-        joined_A = self._settings.low_resol_join_halves_A
+            self._finish(sums, list(own), unfiltered, 2 * found.ratios)
 
-        def reference(half: int) -> Array:
-            own = halves[half]
-            if joined_A:  # So that the halves do not drift apart in orientation.
-                own = own.joined(halves[1 - half], int(run.shell_of(joined_A)))
-            regions = zip(found.regions, self._regions(half, found.fsc))
-            return host(sum(own.maps(ratios)[0] * region for ratios, region in regions))
+    def _joined(self, own: dict[int, Folded], lattice: Lattice, shell: int) -> dict[int, Folded]:
+        """Up to this shell, so that the halves do not drift apart in orientation."""
+        both = Sums(1, lattice.box, 3, min(shell, lattice.shell), lattice.pad).folded()
+        for each in own.values():
+            for total, part in zip(both.flat, each.cut(shell).flat):
+                total += part
+        for total in both.flat:
+            self._run.context.sum(total)
+        return {half: each.joined(both) for half, each in own.items()}
 
-        run.share_each(model.maps[:, 0], reference)
+    def _finish(self, sums: list[Sums], own: list[int], unfiltered: Array, ratios: Array) -> None:
+        """`sums` are folded by now, on their owners."""
+        for half, each in enumerate(sums):
+            each.filled = half in own
+        both = total_of([sums[half] for half in own] or sums[:1])
 
-    def _regions(self, half: int, curve: Array) -> list[Array]:
+        def make(_: int) -> None:
+            whole = Folded(both.lattice, both.data, both.weights).maps(ratios)
+            host = hpcsim.default_context().to_host
+            self.final = [*host(unfiltered), host(whole[0])]
+
+        self._run.sharing.add_up([both], [0], make)
+
+    def _regions(self, unfiltered: Array, curve: Array) -> list[Array]:
         """Masks that add up to the references' own."""
         run, xp = self._run, self._run.context.xp
         if run.mask is not run.sphere:
             return [run.mask]
         shell = min(run.shell_of(_OUTLINE_A), max(2, last_shell_above(curve, 0.5)))
-        outline = low_pass(xp.asarray(self.unfiltered[half]), shell) * run.sphere
+        outline = low_pass(unfiltered, shell) * run.sphere
         sigma = max(_EDGE_A / run.pixel_A, _EDGE_PX) / run.box
         blur = np.exp(-2 * (np.pi * sigma * np.arange(run.box // 2 + 1)) ** 2)
         # A ramp, and not a step, so that rounding cannot move the edge.
@@ -73,9 +103,9 @@ class HalfMaps:
         molecule = xp.clip(2 * scale_shells(inside, blur), 0, 1) * run.sphere
         return [molecule, run.sphere - molecule]
 
-    def _compare(self, reach: int, iteration: int) -> Comparison:
+    def _compare(self, unfiltered: Array, reach: int, iteration: int) -> Comparison:
         run, settings = self._run, self._settings
-        first, second = run.context.xp.asarray(self.unfiltered)
+        first, second = unfiltered
         reached = np.arange(run.box // 2 + 1) <= reach
 
         def ratios_of(curve: Array) -> Array:
@@ -91,7 +121,7 @@ class HalfMaps:
         # A mask of the user's may be sharp enough to make the halves correlate by itself.
         if run.mask is not run.sphere:
             return Comparison(curve, ratios, (ratios,))
-        masks = zip(self._regions(0, curve), self._regions(1, curve))
+        masks = zip(self._regions(first, curve), self._regions(second, curve))
         return Comparison(
             curve, ratios, tuple(ratios_of(fsc(first * a, second * b)) for a, b in masks)
         )

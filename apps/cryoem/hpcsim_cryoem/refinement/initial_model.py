@@ -12,6 +12,7 @@ from hpcsim import Array
 from hpcsim_cryoem.alignment.sampling import Sampling
 from hpcsim_cryoem.imaging.poses import random_poses
 from hpcsim_cryoem.maps.filters import low_pass
+from hpcsim_cryoem.reconstruction.folded import Folded
 from hpcsim_cryoem.refinement.run import Run
 
 BATCH_ROWS = 100
@@ -51,20 +52,19 @@ class InitialModel:
         shell, batches = int(cutoff) + 1, self._batches(number)
         self.sampling = self._sampling(waves)
         if number == 1:
-            blank = np.zeros_like(model.maps[:, :1])
+            blank = run.context.xp.zeros_like(model.maps[:, :1])
             totals = run.expect(1, Sampling(3), shell, 1, blank, dealt=run.deal(), batches=batches)
         else:
             totals = run.expect(number, self.sampling, shell, shell, batches=batches)
         rate = 1 if number == 1 else self._planned("rate", number)
         changes = run.learn(totals, scaled=number > 1, rate=rate / 4)
 
-        def make(classes: slice) -> tuple[Array]:
-            xp, folded = run.context.xp, totals.sums[0].folded(run.group, classes)
+        def make(classes: slice, folded: Folded) -> None:
             own = low_pass(folded.maps(np.full(shell + 1, 20.0)), cutoff, 3)
-            maps = (1 - rate) * xp.asarray(model.maps[0, classes]) + rate * own * run.mask
-            return (run.context.to_host(xp.maximum(maps, 0)),)
+            maps = (1 - rate) * model.maps[0, classes] + rate * own * run.mask
+            model.maps[0, classes] = run.context.xp.maximum(maps, 0)
 
-        run.share_out([model.maps[0]], make)
+        run.make_classes(totals.sums[0], make)
         model.ratios[:] = np.arange(model.ratios.shape[2]) <= cutoff
         return run.note(number, int(cutoff), self.sampling, changes)
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from hpcsim import Array
 from hpcsim_cryoem.formats.particles import Particles
-from hpcsim_cryoem.imaging.poses import Reals, degrees_between
 from hpcsim_cryoem.refinement.expectation import Totals
 from hpcsim_cryoem.refinement.model import Model
 
@@ -21,15 +20,15 @@ _LEAST_OFFSET_SIGMA_PX = 0.5
 _LEAST_NOISE = 1e-6
 
 
-def update_poses(model: Model, totals: Totals, half: Array, group: Reals) -> dict[str, float]:
+def update_poses(model: Model, totals: Totals, half: Array) -> dict[str, float]:
     """Gives how much the particles of the pass have changed, as `HISTORY` names it."""
     rows, found = totals.rows, totals.particles
     changes = {
-        "turned_deg": np.median(degrees_between(model.matrices[rows], found["matrix"], group)),
+        "turned_deg": np.median(found["turned_deg"]),
         "moved_px": np.median(np.hypot(*found["shift_px"].T)),
         "reassigned": np.mean(model.classes[rows] != found["class"]),
         "best_probability": found["best_probability"].mean(),
-        "log_likelihood": found["log_likelihood"].mean(),
+        "log_likelihood": found["log_likelihood"].mean(dtype=float),
     }
     model.matrices[rows] = found["matrix"]
     model.origins_px[rows] += found["shift_px"]
@@ -66,24 +65,25 @@ def update_noise(
 
 
 def update_norms(model: Model, totals: Totals, half: Array) -> None:
-    """Divide each image by the likeliest n, for which reals · n² + cross · n = power.
-
-    Like `update_scales`, it needs a pass over all the particles.
-    """
-    power, cross, reals = (totals.particles[name] for name in ("power", "cross", "reals"))
+    """Divide each image by the likeliest n, for which reals · n² + cross · n = power."""
+    power, cross, reals = (
+        totals.particles[name].astype(float) for name in ("power", "cross", "reals")
+    )
     for number in range(len(model.maps)):
         # An image with nothing in it keeps its norm.
-        rows = np.flatnonzero((half == number) & (power > 0))
-        middle = cross[rows] / (2 * reals[rows])
-        norms = model.norms[rows] * (np.sqrt(middle**2 + power[rows] / reals[rows]) - middle)
+        own = np.flatnonzero((half[totals.rows] == number) & (power > 0))
+        rows, middle = totals.rows[own], cross[own] / (2 * reals[own])
+        norms = model.norms[rows] * (np.sqrt(middle**2 + power[own] / reals[own]) - middle)
         model.norms[rows] = np.clip(norms / np.median(norms), 0.1, None)
 
 
 def update_scales(model: Model, totals: Totals, half: Array, particles: Particles) -> None:
+    """From a pass over all the particles."""
     for number, scales in enumerate(model.scales):
-        found, groups = totals.particles[half == number], particles.scale_group[half == number]
+        rows = np.flatnonzero(half == number)
+        groups = particles.scale_group[rows]
         cross, energy = (
-            np.bincount(groups, found[name], len(scales)) / scales**power
+            np.bincount(groups, totals.particles[name][rows], len(scales)) / scales**power
             for name, power in (("cross", 1), ("energy", 2))
         )
         if min(cross.sum(), energy.sum()) > 0:

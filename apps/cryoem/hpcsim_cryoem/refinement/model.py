@@ -1,11 +1,15 @@
 """All that a run has learnt, in arrays that every rank holds alike and a checkpoint stores."""
 
-from typing import Any
+import copy
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 
+import hpcsim
 from hpcsim_cryoem.formats.particles import Particles
 from hpcsim_cryoem.imaging.poses import matrices_of
+from hpcsim_cryoem.refinement.phases import PHASES
 
 MOST_ITERATIONS = 9999
 
@@ -18,6 +22,8 @@ HISTORY = (
     "best_probability",
     "log_likelihood",
     "seconds",
+    *(f"{name}_seconds" for name in PHASES),
+    "sent_bytes",
 )
 """What each iteration notes. The changes of pose and shift are medians over the particles."""
 
@@ -30,7 +36,9 @@ class Model:
     def __init__(self, particles: Particles, halves: int, classes: int, dimensions: int) -> None:
         count, grid = len(particles), particles.optics[0]
         shells = grid.box // 2 + 1
-        self.maps = np.zeros((halves, classes, *[grid.box] * dimensions), np.float32)
+        xp = hpcsim.default_context().xp
+        self.maps = xp.zeros((halves, classes, *[grid.box] * dimensions), np.float32)
+        """On the device, unlike the rest."""
         self.ratios = np.zeros((halves, classes, shells))
         """Of each map's signal to its noise."""
         self.shares = np.full((halves, classes), 1 / classes)
@@ -59,6 +67,12 @@ class Model:
     @property
     def state(self) -> dict[str, Any]:
         return dict(vars(self))
+
+    def as_in(self, state: Mapping[str, Any]) -> Self:
+        """With the arrays of a copy of its state."""
+        then = copy.copy(self)
+        vars(then).update({name: state[name] for name in vars(self)})
+        return then
 
     @property
     def done(self) -> int:

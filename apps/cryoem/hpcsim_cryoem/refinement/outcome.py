@@ -6,6 +6,7 @@ import numpy as np
 
 from hpcsim_cryoem.imaging.poses import angles_of
 from hpcsim_cryoem.maps.spectra import last_shell_above
+from hpcsim_cryoem.reconstruction.sharing import plain_bytes
 from hpcsim_cryoem.refinement.model import HISTORY
 from hpcsim_cryoem.refinement.run import Run
 from hpcsim_cryoem.reports.report import Report
@@ -29,6 +30,11 @@ def results_of(run: Run) -> dict[str, Any]:
         "resolution_A": model.course("resolution_A")[-1],
         "history": {name: model.course(name) for name in HISTORY},
     }
+    if (ranks := run.context.size) > 1:
+        maps = len(model.maps) * run.settings.classes
+        plain = plain_bytes(run.box, run.dimensions, run.settings.pad, maps, ranks)
+        results["sent_bytes_an_iteration"] = int(model.course("sent_bytes").mean())
+        results["plain_reduction_bytes"] = plain
     if run.settings.classes > 1:
         results["class_shares"] = model.shares[0]
         results["class_resolutions_A"] = _resolutions(run)
@@ -55,12 +61,13 @@ def show_classes(run: Run, report: Report) -> None:
     model, resolutions = run.model, _resolutions(run)
     order = [k for k in np.argsort(-model.shares[0], kind="stable") if model.shares[0, k]]
     titles = [f"{k + 1}: {model.shares[0, k]:.1%}, {resolutions[k]:.3g}\xa0Å" for k in order]
+    maps = run.context.to_host(model.maps[0])
     if run.dimensions == 2:
-        report.gallery("Class averages", model.maps[0, order], titles)
+        report.gallery("Class averages", maps[order], titles)
         return
     angles = angles_of(model.matrices)
     for k, title in zip(order[:_MOST_MAPS], titles):
-        report.slices(f"Class {title}", model.maps[0, k], run.pixel_A)
+        report.slices(f"Class {title}", maps[k], run.pixel_A)
         members = angles[(model.classes == k) & (model.significant > 0)]
         report.directions(f"Views of class {k + 1}", members, run.problem.symmetry)
 

@@ -36,7 +36,7 @@ def load_references(settings: FromReference, box: int, pixel_A: float) -> Array:
 
 
 def starting_maps(run: Run, settings: FromReference) -> tuple[Array, int]:
-    """Collective. The references, filtered and masked, on the host; and their last shell."""
+    """Collective. The references, filtered and masked, on the device; and their last shell."""
     context, shell = run.context, run.shell_of(settings.initial_low_pass_A)
 
     def prepare() -> Array:
@@ -45,4 +45,4 @@ def starting_maps(run: Run, settings: FromReference) -> tuple[Array, int]:
             maps = low_pass(maps, shell, 3)
         return context.to_host(maps * run.mask)
 
-    return context.once(prepare), max(2, round(shell))
+    return context.xp.asarray(context.once(prepare)), max(2, round(shell))

@@ -1,6 +1,5 @@
 """What the iterations of every job are made of: a pass over the particles, and what it teaches."""
 
-import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
@@ -18,9 +17,13 @@ from hpcsim_cryoem.imaging.slices import Spectrum
 from hpcsim_cryoem.imaging.symmetry import point_group
 from hpcsim_cryoem.maps.inputs import load_mask
 from hpcsim_cryoem.maps.masks import soft_sphere
+from hpcsim_cryoem.reconstruction.folded import Folded
+from hpcsim_cryoem.reconstruction.sharing import Sharing
+from hpcsim_cryoem.reconstruction.sums import Sums
 from hpcsim_cryoem.refinement import maximisation
 from hpcsim_cryoem.refinement.expectation import Expectation, Totals
 from hpcsim_cryoem.refinement.model import HISTORY, Model
+from hpcsim_cryoem.refinement.phases import Phases
 from hpcsim_cryoem.refinement.sizing import Problem
 
 # In temporary arrays: what a lane holds at once, and what the slices of a global search may take.
@@ -52,8 +55,9 @@ class Run:
             mask = context.once(load_mask, settings.solvent_mask, self.box, self.pixel_A)
             self.mask = context.xp.asarray(mask)
         wanted = max(_SLICE_ARRAYS * context.working_bytes, _LEAST_SLICE_BYTES)
-        spare = context.free_bytes() - problem.lane_bytes - problem.shared_bytes
+        spare = context.free_bytes() - problem.least_bytes
         self._slice_bytes = min(wanted, max(spare, 0) // 2)
+        self._portions = problem.mini_batches.deal(len(self.half), self.random(0, b"portions"))
         images = Images(
             self.particles,
             settings,
@@ -62,12 +66,15 @@ class Run:
             phase_flipped=settings.ctf_phase_flipped,
             intact_first_peak=settings.ctf_intact_first_peak,
             parts=self.half,
+            portions=self._portions if problem.mini_batches.portions > 1 else None,
             lane_bytes=problem.lane_bytes + _LANE_ARRAYS * context.working_bytes,
+            summed_bytes=problem.sum_bytes,
             reserved_bytes=problem.shared_bytes + self._slice_bytes,
             **batches,  # type: ignore[arg-type]
         )
         self.images = hpcsim.closing(closing(images))
-        self._started = 0.0
+        self.sharing = hpcsim.closing(closing(Sharing(context)))
+        self._phases, self._moved_bytes = Phases(), 0
 
     def shell_of(self, resolution_A: float) -> float:
         """0 Å is the last shell."""
@@ -83,10 +90,20 @@ class Run:
         """A class for each particle, by lot and in equal numbers."""
         return self.random(0, b"classes").permutation(len(self.half)) % self.settings.classes
 
-    def first_pass(self, shell: int) -> Totals:
-        """Read all images, take all that is in them for noise, and sum them as they lie."""
-        blank = np.zeros_like(self.model.maps[:, :1])
-        totals = self.expect(0, Sampling(self.dimensions), shell, 1, blank, dealt=self.deal())
+    def batches_of(self, iteration: int) -> list[int]:
+        """Those of its mini-batch, or all."""
+        portions = self._portions[[rows[0] for rows in self.images.rows]]
+        return np.flatnonzero(
+            np.isin(portions, self.problem.mini_batches.taken(iteration))
+        ).tolist()
+
+    def first_pass(self, shell: int, batches: Sequence[int] | None = None) -> Totals:
+        """Read the images, take all that is in them for noise, and sum them as they lie."""
+        blank, sampling = (
+            self.context.xp.zeros_like(self.model.maps[:, :1]),
+            Sampling(self.dimensions),
+        )
+        totals = self.expect(0, sampling, shell, 1, blank, dealt=self.deal(), batches=batches)
         if not np.isfinite(totals.residuals).all():
             raise hpcsim.InputError(
                 f"{self.particles.path}: its images have values so large that their squares "
@@ -110,7 +127,8 @@ class Run:
         batches: Sequence[int] | None = None,
     ) -> Totals:
         """Search up to `aligned_shell` against `maps` or the model's, and sum up to `shell`."""
-        self._started, model, settings = time.perf_counter(), self.model, self.settings
+        self._phases, self._moved_bytes = Phases(), self.context.moved_bytes
+        model, settings = self.model, self.settings
         shell = min(shell, self.box // 2)
         limit = self.shell_of(settings.strict_highres_exp_A or 0)
         aligned_shell = max(1, min(aligned_shell, shell, round(limit)))
@@ -118,7 +136,7 @@ class Run:
         shares = model.shares if maps.shape == model.maps.shape else np.ones((len(maps), 1))
         searches = []
         for half, each in enumerate(maps):
-            spectrum = Spectrum(self.context.xp.asarray(each), aligned_shell, settings.pad)
+            spectrum = Spectrum(each, aligned_shell, settings.pad)
             losses, grid = None, self.random(iteration, b"grid")
             if not any_scale:
                 sharpness = self.context.once(sharpness_of, spectrum, model.powers[half])
@@ -131,9 +149,10 @@ class Run:
             searches.append(Search(spectrum, levels, sampling.sigma_deg is None, priors, *limits))
         radius_px = self.radius_px if settings.zero_mask else None
         lots = self.random(iteration, b"lots").random(len(self.half))
-        totals = Expectation(
-            self.images, model, self.half, searches, radius_px, shell, lots, dealt, batches
-        ).run()
+        given = self.images, model, self.half, self.group, searches, radius_px, shell
+        expectation = Expectation(*given, lots, dealt, batches)
+        self._phases.end("references")
+        totals = expectation.run(self._phases)
         model.powers[:] = totals.powers / np.bincount(self.half[totals.rows])[:, None]
         return totals
 
@@ -141,47 +160,48 @@ class Run:
         """All but the maps. `scaled` says whether the references had the images' grey scale, and
         `rate` is the weight of this pass against those before it. Gives entries of `HISTORY`."""
         model, half, settings = self.model, self.half, self.settings
-        changes = maximisation.update_poses(model, totals, half, self.group)
+        changes = maximisation.update_poses(model, totals, half)
         maximisation.update_shares(model, totals, rate)
         if scaled:
             maximisation.update_noise(model, totals, half, self.particles, rate)
-        if scaled and len(totals.rows) == len(half):
+        if scaled and rate == 1:
             if settings.norm:
                 maximisation.update_norms(model, totals, half)
-            if settings.scale:
+            if settings.scale and len(totals.rows) == len(half):
                 maximisation.update_scales(model, totals, half, self.particles)
+        self._phases.end("model")
         return changes
 
-    def share_out(self, results: Sequence[Array], make: Callable[[slice], Sequence[Array]]) -> None:
-        """Fill the host arrays `results`, each rank making some items of their first axis.
-
-        `make` may read the items that it replaces.
-        """
-        context, count = self.context, len(results[0])
-        start, stop = (count * rank // context.size for rank in (context.rank, context.rank + 1))
+    def make_classes(self, sums: Sums, make: Callable[[slice, Folded], None]) -> None:
+        """The ranks share out the classes. `make` sets some classes' maps and ratios in the model,
+        from their sums over all ranks."""
+        context, model, count = self.context, self.model, self.settings.classes
         at_once = max(1, context.working_bytes // (8 * self.problem.voxels))
-        for first in range(start, stop, at_once):
-            part = slice(first, min(first + at_once, stop))
-            for result, made in zip(results, make(part)):
-                result[part] = made
-        for result in results:
-            result[:start], result[stop:] = 0, 0
-            context.sum(result)
-
-    def share_each(self, results: Array, make: Callable[[int], Array]) -> None:
-        """As `share_out`, for one array and one item at a time."""
-        numbers = range(len(results))
-        self.share_out([results], lambda part: [[make(number) for number in numbers[part]]])
+        cuts = min(count, -(-count // (at_once * context.size)) * context.size)
+        slices = [slice(count * n // cuts, count * (n + 1) // cuts) for n in range(cuts)]
+        parts, owners = (
+            [sums.part(each) for each in slices],
+            [n % context.size for n in range(cuts)],
+        )
+        self.sharing.add_up(parts, owners, lambda n: make(slices[n], parts[n].folded(self.group)))
+        for classes, owner in zip(slices, owners):
+            context.broadcast(model.maps[0, classes], owner)
+            model.ratios[0, classes] *= owner == context.rank
+        context.sum(model.ratios)
 
     def note(
         self, iteration: int, shell: int, sampling: Sampling, changes: dict[str, float]
     ) -> str:
         """End an iteration whose maps reach `shell`. Gives its line for the log."""
+        self._phases.end("maps")
+        seconds = self.context.once(lambda: self._phases.seconds)
         noted = {
             **changes,
             "resolution_A": self.resolution_of(shell),
             "step_deg": sampling.fine_step_deg * (sampling.sigma_deg != 0),
-            "seconds": self.context.once(lambda: time.perf_counter() - self._started),
+            "seconds": sum(seconds.values()),
+            **{f"{name}_seconds": each for name, each in seconds.items()},
+            "sent_bytes": self.context.moved_bytes - self._moved_bytes,
         }
         self.model.history[iteration] = [noted[name] for name in HISTORY]
         parts = [f"{noted['resolution_A']:.3g} Å"]

@@ -12,14 +12,18 @@ from hpcsim_cryoem.imaging.images import require_ctf
 from hpcsim_cryoem.imaging.lattice import Lattice
 from hpcsim_cryoem.imaging.symmetry import point_group
 from hpcsim_cryoem.imaging.terms import terms_of
-from hpcsim_cryoem.jobs.settings import Iterative, Iterative3D
+from hpcsim_cryoem.jobs.settings import Class2D, Iterative, Iterative3D
 from hpcsim_cryoem.refinement.expectation import PARTICLE
+from hpcsim_cryoem.refinement.mini_batches import MiniBatches, mini_batches
 
 # Both are several times what a search of a day's length has.
 MOST_POSES = 10_000_000
 MOST_SHIFTS = 20_000
 
 _LEAST_BOX = 8
+
+# Half maps, their masks and their transforms, while they are compared.
+_MAPS_AT_ONCE = 12
 
 # Of a pose among `Candidates`, and of its two entries in a table of scores.
 _POSE_BYTES, _SCORE_BYTES = 56, 8
@@ -43,6 +47,12 @@ class Problem:
         return self.settings.symmetry if isinstance(self.settings, Iterative3D) else "C1"
 
     @property
+    def mini_batches(self) -> MiniBatches:
+        settings = self.settings
+        wanted = isinstance(settings, Class2D) and settings.mini_batches
+        return mini_batches(len(self.particles) * wanted, settings.classes, settings.iterations)
+
+    @property
     def voxels(self) -> int:
         """Of one lattice at the full resolution."""
         box = self.particles.optics[0].box
@@ -50,14 +60,14 @@ class Problem:
 
     @property
     def lane_bytes(self) -> int:
-        """For its sums, and for the fewest particles that it searches at once."""
+        """For the fewest particles that it searches at once."""
         poses, is_global = self._coarse_poses, self.sampling.sigma_deg is None
         coarse = poses * (
             LEAST_PARTICLES * _SCORE_BYTES if is_global else _POSE_BYTES + _SCORE_BYTES
         )
         children = 8 if self.sampling.dimensions == 3 else 2
         fine = min(poses, self.settings.max_significant) * children * (_POSE_BYTES + _SCORE_BYTES)
-        return self._sum_bytes + coarse + fine
+        return coarse + fine
 
     @property
     def shared_bytes(self) -> int:
@@ -67,13 +77,19 @@ class Problem:
         return self._reference_bytes + self.halves * grids
 
     @property
-    def _sum_bytes(self) -> int:
+    def least_bytes(self) -> int:
+        return self.lane_bytes + self.sum_bytes + self.shared_bytes
+
+    @property
+    def sum_bytes(self) -> int:
         return 12 * self.voxels * self.halves * self.settings.classes
 
     @property
     def _reference_bytes(self) -> int:
-        """For their transforms, and to make a map from its sums."""
-        return self.voxels * (8 * self.halves * self.settings.classes + 48 * self.halves)
+        """For their transforms and the making of one; or later, to make a map from its sums."""
+        points = self.particles.optics[0].box ** self.sampling.dimensions
+        transforms = 8 * self.voxels * (self.halves * self.settings.classes + 1)
+        return max(transforms, 16 * self.voxels + _MAPS_AT_ONCE * 4 * points)
 
     @property
     def _coarse_poses(self) -> int:
@@ -82,16 +98,15 @@ class Problem:
     def estimate(self) -> hpcsim.Estimate:
         self._check()
         particles, classes = self.particles, self.halves * self.settings.classes
-        grid, lattices = particles.optics[0], self._sum_bytes + self._reference_bytes
+        grid, lattices = particles.optics[0], self.sum_bytes + self._reference_bytes
         return hpcsim.Estimate(
             steps=self.settings.iterations,
             size=f"{len(particles):,} particles of {grid.box} pixels at {grid.pixel_A:g} Å",
             other_reals={
                 "the references and their sums": lattices // 4,
-                "the poses and shifts to try": (self.lane_bytes + self.shared_bytes - lattices)
-                // 4,
+                "the poses and shifts to try": (self.least_bytes - lattices) // 4,
                 "the maps": 3 * classes * grid.box**self.sampling.dimensions,
-                "the particles' poses": len(particles) * PARTICLE.itemsize,
+                "the particles' poses": 2 * len(particles) * PARTICLE.itemsize,
             },
         )
 
