@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
@@ -49,7 +50,7 @@ def setup_roots(settings, context):
         raise hpcsim.InputError("the set-up was asked to fail")
     squares = np.arange(1.0, settings.count + 1)
     state = {"roots": np.ones(settings.count), "change": np.array(np.inf)}
-    unstorable = []
+    unstorable, went_on = [], threading.Semaphore(0)
 
     def iterate(number):
         unstorable.append(object())
@@ -62,9 +63,21 @@ def setup_roots(settings, context):
         if asked("REBIND_AT", number):
             state["roots"] = better
         state["roots"][:] = better
+        if unstorable[1:]:
+            went_on.release()  # Only now may the files of the iteration before be written.
         return f"moved by {state['change']:.3g}"
 
     def record(output, number):
+        def write(copy):
+            assert went_on.acquire(timeout=20)
+            if asked("LATER", f"fails at {number}"):
+                raise hpcsim.Error("a file was asked to fail")
+            output.write_table(f"{settings.prefix}_it{number:03}.csv", {"root": copy["roots"]})
+
+        if "LATER" in os.environ:
+            if number == settings.iterations or signals.requested():
+                went_on.release()
+            return output.later(write)
         output.write_table(f"{settings.prefix}_it{number:03}.csv", {"root": state["roots"]})
         if asked("KILL_AT", number):
             output.write_table(f"{settings.prefix}_half_done.csv", {"root": state["roots"]})

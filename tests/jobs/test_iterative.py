@@ -60,6 +60,21 @@ def test_a_failure_loses_no_finished_iteration(run, tmp_path, failing, stored):
     assert run(restart=True)["results"] == {"roots": heron(5), "ran": 5 - stored}
 
 
+@pytest.mark.parametrize(
+    ("mishap", "stored"), [({"LATER": "fails at 3"}, 2), ({"LATER": "", "STOP_AT": 3}, 3)]
+)
+def test_files_written_during_the_next_iteration_are_those_of_their_own(
+    run, tmp_path, mishap, stored
+):
+    with pytest.raises(hpcsim.Error, match=r"asked to fail|at step 3"):
+        run(**mishap)
+    assert summary_in(tmp_path / "out")["step"] == stored
+    assert run(restart=True, LATER="")["results"] == {"roots": heron(5), "ran": 5 - stored}
+    for number in range(1, 6):
+        found = np.loadtxt(tmp_path / f"out/run_it00{number}.csv", skiprows=1)
+        assert found.tolist() == heron(number)
+
+
 def test_a_converged_run_takes_no_further_iteration_after_a_restart(run):
     with pytest.raises(hpcsim.Error, match="asked to fail"):
         run({"tolerance": 0.01}, FAIL_AT="results")

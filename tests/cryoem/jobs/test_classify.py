@@ -5,6 +5,8 @@ import pytest
 from hpcsim_cryoem.formats.mrc import read_map, read_stack, write_map
 from hpcsim_cryoem.formats.particles import ANGLES
 from hpcsim_cryoem.formats.star import read_star, write_star
+from hpcsim_cryoem.refinement import mini_batches
+from hpcsim_cryoem.refinement.run import Run
 from scipy import ndimage
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.transform import Rotation
@@ -59,10 +61,7 @@ def mixture(study, blobs):
     return study.write(change=change)
 
 
-def test_class2d_sorts_the_views_and_select_keeps_a_class(study, views):
-    which, pictures = views
-    study.without_poses("a")
-    outcome = study.run("class2d", classes=8, iterations=12)
+def assert_views_sorted(outcome, which, pictures):
     counts = np.zeros((9, 3))
     np.add.at(counts, (outcome.classes, which), 1)
     assert counts.max(1).sum() > 0.95 * 240
@@ -70,8 +69,34 @@ def test_class2d_sorts_the_views_and_select_keeps_a_class(study, views):
     np.testing.assert_allclose(shares, counts[1:].sum(1) / 240, atol=0.02)
     for view, number in enumerate(counts.argmax(0)):
         assert best_match(outcome.maps[number - 1], pictures[view, None]) > 0.88
+
+
+def test_class2d_sorts_the_views_and_select_keeps_a_class(study, views):
+    study.without_poses("a")
+    outcome = study.run("class2d", classes=8, iterations=12)
+    assert_views_sorted(outcome, *views)
+    number = outcome.classes[0]
     kept = select(outcome, study.folder, "optimiser.star", [int(number)])
     assert kept == np.array(outcome.rows.text("rlnImageName"))[outcome.classes == number].tolist()
+
+
+def test_mini_batches_sort_the_views_as_well_for_a_part_of_the_work(study, views, monkeypatch):
+    study.without_poses("a")
+    monkeypatch.setattr(mini_batches, "LEAST_PORTION", 60)
+    monkeypatch.setattr(mini_batches, "_A_CLASS", 1)
+    passes, learn = [], Run.learn
+
+    def spy(run, totals, **options):
+        passes.append(totals.rows)
+        return learn(run, totals, **options)
+
+    monkeypatch.setattr(Run, "learn", spy)
+    outcome = study.run("class2d", classes=8, iterations=12)
+    assert_views_sorted(outcome, *views)
+    assert sorted(np.concatenate(passes[:4])) == passes[-2].tolist() == list(range(240))
+    assert sum(map(len, passes)) < 0.5 * 12 * 240
+    written = sorted(path.name[6:9] for path in outcome.folder.glob("*_data.star"))
+    assert written == ["005", "010", "011", "012"]
 
 
 def test_relion_makes_class2ds_averages_from_its_poses(study, views, relion):
