@@ -1,12 +1,13 @@
 """Compare coarse grids with converged runs: `python correction.py DEVICE STUDY...`.
 
 `niederer` is the slab. `sheets`, `cells`, `blocks` and `twist` time a wave from a point in eight
-directions. `heart` refines the ventricles. `pacing` and `spiral` show what is left at high rates,
-and `fit` what the set-up costs.
+directions. `heart` refines the ventricles. `pacing`, `spiral` and `rotors` show what is left at
+high rates, and `fit` what the set-up costs.
 """
 
 import argparse
 import dataclasses
+import itertools
 import tempfile
 from pathlib import Path
 
@@ -29,9 +30,15 @@ IN_SPACE = np.array(
 )
 DISTANCES_MM, HALF_MM = (5, 10), 11.2
 
+# Scales with which a rotor fits the sheet of `spiral`, and when its S2 then comes, in ms.
+SHORT_BEATS = {
+    TEN_TUSSCHER: ({"g_CaL": 0.25, "g_Kr": 3, "g_Ks": 3}, 205),
+    "courtemanche_1998": ({"g_CaL": 0.3, "g_K1": 2, "g_to": 0.35, "g_Kur": 0.5}, 240),
+}
+
 
 def run(case, context, changes=None):
-    changes = {"output.report": False, "output.frames": 0} | (changes or {})
+    changes = (changes or {}) | {"output.report": False, "output.frames": 0}
     with tempfile.TemporaryDirectory() as folder:
         summary = hpcsim.run(case, changes, output=folder, context=context, quiet=True)
     return summary["results"] | {"seconds": summary["seconds"]}
@@ -239,13 +246,36 @@ def spiral(context, options, side_mm=48):
     period("converged", SHEET, 1.6 * options.fine_mm, PLAIN)
 
 
+def rotors(context, options):
+    """The example `spiral`. A rotor meanders, so only the mean of many turns is its period."""
+    corners = {f"p{x}_{y}": [x, y] for x in (2, 48) for y in (2, 48)}
+    for cell, spacing_mm in itertools.product(options.rotors, options.rotors_mm):
+        changes = {"output": {"probes_mm": corners, "all_maps": False}}
+        changes |= {"geometry.spacing_mm": spacing_mm, "time.end_ms": options.rotor_ms}
+        if cell in SHORT_BEATS:
+            scales, changes["stimulus.S2.start_ms"] = SHORT_BEATS[cell]
+            changes["tissue"] = {"cell": cell, "scales": scales, "conductivity_S_per_m": 0.05}
+            changes |= {f"stimulus.{name}.current_uA_per_cm2": 60 for name in ("S1", "S2")}
+            changes["stimulus.S1.box_mm"] = [[0, 0], [2, 50]]
+            changes["stimulus.S2.box_mm"] = [[0, 0], [50, 25]]  # It meets a wave of any speed.
+        line = f"{cell} at {spacing_mm:g} mm"
+        for title, scheme in (("corrected", {}), ("plain", PLAIN)):
+            beats = run("spiral", context, changes | scheme)["activations_ms"].values()
+            turns = [np.diff(each[3:]) for each in beats]
+            cycles = np.concatenate(turns) if all(map(len, turns)) else np.array([np.nan])
+            line += f"; {title} {cycles.mean():.2f} ms in {len(turns[0])} turns"
+            line += f" of {cycles.min():.0f} to {cycles.max():.0f}"
+        print(line, flush=True)
+
+
 def heart(context, options):
     """When the last node of the ventricles activates."""
     for spacing_mm in options.hearts_mm:
-        changes = {"geometry.spacing_mm": spacing_mm, "output.ecg": False, "time.end_ms": 150}
-        results = run("ventricles", context, changes)
+        changes = {"geometry.spacing_mm": spacing_mm, "geometry.elements": options.elements}
+        changes |= {"output": {"ecg": False, "all_maps": False}, "time.end_ms": 150}
+        results = run("ventricles", context, changes | (PLAIN if options.plain else {}))
         line = f"ventricles at {spacing_mm:g} mm: {results['last_activation_ms']:.1f} ms"
-        print(f"{line}; {described(results)}", flush=True)
+        print(line if options.plain else f"{line}; {described(results)}", flush=True)
 
 
 def fit(context, options):
@@ -263,7 +293,7 @@ def fit(context, options):
 
 
 def main():
-    functions = niederer, sheets, cells, blocks, twist, heart, pacing, spiral, fit
+    functions = niederer, sheets, cells, blocks, twist, heart, pacing, spiral, rotors, fit
     studies = {each.__name__: each for each in functions}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", choices=["cpu", "gpu"])
@@ -271,9 +301,16 @@ def main():
     parser.add_argument("--fine-mm", type=float, default=0.025, help="scales the references")
     parser.add_argument("--cells", nargs="+", default=OTHER_CELLS, help="names or files")
     parser.add_argument("--hearts-mm", nargs="+", type=float, default=[1.2, 0.8, 0.4, 0.28])
+    parser.add_argument("--elements", default="voxels", help="of the heart")
+    parser.add_argument("--plain", action="store_true", help="the heart without correction")
     parser.add_argument("--paced", default=TEN_TUSSCHER, help="the cell")
     parser.add_argument("--periods-ms", nargs="+", type=float, default=[400, 340, 320])
     parser.add_argument("--spiral-ms", type=float, default=2000)
+    parser.add_argument("--rotors", nargs="+", default=["mitchell_schaeffer", *SHORT_BEATS])
+    parser.add_argument(
+        "--rotors-mm", nargs="+", type=float, default=[0.5, 0.4, 0.25, 0.125, 0.0625]
+    )
+    parser.add_argument("--rotor-ms", type=float, default=4000)
     options = parser.parse_args()
     context = hpcsim.Context(options.device)
     for name in options.studies:

@@ -57,8 +57,20 @@ def test_a_cable_has_the_velocities_that_are_reported_and_the_closed_forms(conte
     assert fast == pytest.approx(exact, rel=0.015) and slow < 0.85 * exact
     assert told["corrected_m_per_s"]["fibre"] == pytest.approx(fast, rel=0.005)
     assert told["uncorrected_m_per_s"]["fibre"] == pytest.approx(slow, rel=0.005)
-    assert not plain["correction"]["regions"]
+    assert told["applied"] and plain["correction"]["regions"]["tissue"] == told | {"applied": False}
     assert f"{slow:.2g}"[:4] in job.estimate(settings_of(cable())).notes["  tissue"]
+
+
+def test_a_grid_too_coarse_to_correct_still_tells_the_plain_velocities():
+    sheet = STUDY.tissue({"size_mm": [5, 5], "spacing_mm": 0.5}, [], [], 1, SIMPLE, [0.02, 2e-4])
+    sheet["tissue"]["grid_correction"] = False
+    told, along = (
+        problem.pose(settings_of(each))[0].correction.results()["regions"]["tissue"]
+        for each in (sheet, cable())
+    )
+    assert not (told["applied"] or told["corrected_m_per_s"])
+    assert told["uncorrected_m_per_s"] == along["uncorrected_m_per_s"] | {"sheet": 0}
+    assert "too coarse for it" in job.estimate(settings_of(sheet)).notes["  tissue"]
 
 
 def test_a_velocity_in_the_wrong_unit_is_doubted():

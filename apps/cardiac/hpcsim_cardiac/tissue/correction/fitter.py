@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,14 @@ from hpcsim_cardiac.tissue.box import Box
 from hpcsim_cardiac.tissue.correction.box_links import BoxScheme
 from hpcsim_cardiac.tissue.correction.cables import Cables
 from hpcsim_cardiac.tissue.correction.dispersion import Dispersion
-from hpcsim_cardiac.tissue.correction.fitting import Scheme, Size, fit
+from hpcsim_cardiac.tissue.correction.fitting import Scheme, Size, fit, forecast
 from hpcsim_cardiac.tissue.correction.materials import Material, Materials
 from hpcsim_cardiac.tissue.correction.outcome import Correction
 from hpcsim_cardiac.tissue.links import LinkRates
 from hpcsim_cardiac.tissue.shape import Shape
+
+# Of a cell's own step. A shorter one would only make the cables take longer.
+_SHORTEST = 1 / 16
 
 
 @dataclass(frozen=True)
@@ -53,5 +56,8 @@ class Fitter:
         # Only a fine grid shortens the step, and there the correction hardly adds to this rate.
         most = max(sum(each.diffusivities[: size.axes]) for each in materials.each)
         rate = 4 * most / size.spacing_mm / size.spacing_mm
-        step_ms = self.step_for(rate, [each.cell for each in materials.each])
-        return fit(materials, scheme, size, self.cables, step_ms, self.widens)
+        cells = [each.cell for each in materials.each]
+        step_ms = max(self.step_for(rate, cells), _SHORTEST * min(cell.step_ms for cell in cells))
+        given = materials, scheme, size, self.cables, step_ms, self.widens
+        correction, dispersions = fit(*given)
+        return replace(correction, unapplied=forecast(*given)), dispersions

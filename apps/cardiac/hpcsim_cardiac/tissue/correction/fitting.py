@@ -1,14 +1,17 @@
 """Choose how far to widen the front, and judge the error that is left."""
 
+import contextlib
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from hpcsim_cardiac.tissue.correction.cables import Cables
 from hpcsim_cardiac.tissue.correction.dispersion import Dispersion, Links, directions
-from hpcsim_cardiac.tissue.correction.materials import Material, Materials
+from hpcsim_cardiac.tissue.correction.materials import Material, Materials, fits
 from hpcsim_cardiac.tissue.correction.outcome import Correction, velocities, with_worst_error
 
 MOST_ERROR = 0.1
@@ -36,6 +39,9 @@ _LEAST_EXPONENT = 0.9
 # A wave starts late by about its delay from node to node. That may be so many front times, or else
 # this share of the time that it takes to cross the tissue.
 _LONGEST_DELAY, _OF_CROSSING = 11, 0.04
+
+# Each takes cables of its own, which a case that turns the correction off should not wait for.
+_MOST_FORECASTS = 8
 
 
 class Scheme(Protocol):
@@ -100,10 +106,7 @@ def fit(
     shares = np.bincount(materials.numbers, minlength=len(materials.each))[[*fitted]]
     shortness = {n: min(1, _SHORT_WAY / _crossing(each, size)) for n, each in fitted.items()}
 
-    def dispersion(material: Material, widening: float) -> Dispersion | None:
-        assert material.front_ms
-        couplings, delays = cables.delays(material.cell, material.constants, step_ms, widening)
-        return Dispersion.of(material.front_ms, couplings, delays) if len(delays) > 2 else None
+    dispersion = functools.partial(_dispersion, cables, step_ms)
 
     def trials(widening: float, shorter: float = 1) -> dict[int, _Trial]:
         found = {n: dispersion(each, widening) for n, each in fitted.items()}
@@ -148,6 +151,37 @@ def fit(
         found = velocities(material, links, own, gain * (1 - disorder), dispersion(material, 1))
         regions |= dict.fromkeys(material.names, with_worst_error(found, error + lead))
     return Correction(widening, regions, cables.timed, waveless=waveless), aimed
+
+
+def forecast(
+    materials: Materials, scheme: Scheme, size: Size, cables: Cables, step_ms: float, widens: bool
+) -> dict[str, Any]:
+    """The velocities of the regions that the case wants uncorrected, and what a fit would give."""
+    wished = list(materials.each)
+    by_size = np.argsort(-np.bincount(materials.numbers), kind="stable").tolist()
+    asked = [n for n in by_size if wished[n].as_given and fits(wished[n].diffusivities, size.axes)]
+    for number in asked[:_MOST_FORECASTS]:
+        front = cables.front_ms(wished[number].cell, wished[number].constants)
+        wished[number] = replace(wished[number], front_ms=front, as_given=False)
+    if not (asked := [n for n in sorted(asked) if wished[n].front_ms]):
+        return {}
+    with contextlib.suppress(TooCoarse):
+        found = fit(replace(materials, each=tuple(wished)), scheme, size, cables, step_ms, widens)
+        return {name: found[0].regions[name] for n in asked for name in wished[n].names}
+    regions: dict[str, Any] = {}
+    for number in asked:
+        material, links = wished[number], scheme.sample(number, Dispersion.none())
+        plain = velocities(material, links, None, 1, _dispersion(cables, step_ms, material, 1))
+        regions |= dict.fromkeys(material.names, plain | {"worst_error": None})
+    return regions
+
+
+def _dispersion(
+    cables: Cables, step_ms: float, material: Material, widening: float
+) -> Dispersion | None:
+    assert material.front_ms
+    couplings, delays = cables.delays(material.cell, material.constants, step_ms, widening)
+    return Dispersion.of(material.front_ms, couplings, delays) if len(delays) > 2 else None
 
 
 def _worst(tried: Mapping[int, _Trial]) -> float:

@@ -111,7 +111,7 @@ def material_of(
         return Material(names, cell, constants, (0.0, 0.0, 0.0), None)
     if tissue.grid_correction is False and not velocities:
         return Material(names, cell, constants, tuple(rates), None, as_given=True)
-    if not all(1e-12 < each < 1e12 for each in rates[:axes]):
+    if not fits(rates, axes):
         raise hpcsim.InputError(
             f"{kind.name} conducts {' : '.join(f'{each:.3g}' for each in rates[:axes])} "
             "mm²/ms along its axes, to which no grid can be fitted: are the units right? A "
@@ -119,6 +119,11 @@ def material_of(
         )
     rates = [each or rates[0] for each in rates]
     return Material(names, cell, constants, tuple(rates), cables.front_ms(cell, constants))
+
+
+def fits(diffusivities: Sequence[float], axes: int) -> bool:
+    """Whether a grid can be fitted to them."""
+    return all(1e-12 < each < 1e12 for each in diffusivities[:axes])
 
 
 def merged(by_kind: Sequence[Material], kinds: Any) -> Materials:

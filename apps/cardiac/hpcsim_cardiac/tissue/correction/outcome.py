@@ -24,6 +24,8 @@ class Correction:
     """The setting that was changed, if the case's own was too coarse."""
     waveless: tuple[str, ...] = ()
     """The regions that are left as they are, since their cells carry no steady wave."""
+    unapplied: Mapping[str, Any] = field(default_factory=dict)
+    """Like `regions`, for those that the case wants uncorrected."""
 
     @property
     def is_strong(self) -> bool:
@@ -35,7 +37,12 @@ class Correction:
         )
 
     def results(self) -> dict[str, Any]:
-        return {"widening": self.widening, "refined": self.refined or None, "regions": self.regions}
+        return {"widening": self.widening, "refined": self.refined or None, "regions": self._listed}
+
+    @property
+    def _listed(self) -> dict[str, Any]:
+        both = {**self.regions, **self.unapplied}
+        return {name: {"applied": name in self.regions, **own} for name, own in both.items()}
 
     def warnings(self) -> list[str]:
         why = "the case's own spacing is too coarse even with grid correction"
@@ -45,20 +52,24 @@ class Correction:
         ]
 
     def notes(self) -> dict[str, str]:
-        if not self.regions:
+        if not (listed := self._listed):
             return {"correction": "none"}
-        axes = " / ".join(next(iter(self.regions.values()))["converged_m_per_s"])
+        axes = " / ".join(next(iter(listed.values()))["converged_m_per_s"])
         wider = f", with the front {self.widening:g} times as wide" * (self.widening > 1)
-        notes = {"correction": f"on{wider}; velocities in m/s along {axes}:"}
-        for name, own in self.regions.items():
+        state = f"on{wider}" if self.regions else "off"
+        notes = {"correction": f"{state}; velocities in m/s along {axes}:"}
+        for name, own in listed.items():
             corrected, plain, converged = (
-                " / ".join(f"{c:.3g}" if c else "block" for c in own[f"{key}_m_per_s"].values())
-                for key in ("corrected", "uncorrected", "converged")
+                " / ".join(f"{c:.3g}" if c else "block" for c in (own[key] or {}).values())
+                for key in ("corrected_m_per_s", "uncorrected_m_per_s", "converged_m_per_s")
             )
-            notes[f"  {name}"] = (
-                f"{corrected} with it, {plain} without, {converged} converged; "
-                f"{own['worst_error']:.1%} off at worst"
-            )
+            if own["applied"]:
+                worst = f"{own['worst_error']:.1%} off at worst"
+                line = f"{corrected} with it, {plain} without, {converged} converged; {worst}"
+            else:
+                fitted = f"{corrected} with it" if corrected else "too coarse for it"
+                line = f"{plain} without it, as here; {fitted}; {converged} converged"
+            notes[f"  {name}"] = line
         return notes
 
 
@@ -72,16 +83,19 @@ def with_worst_error(found: Mapping[str, Any], foreseen: float) -> dict[str, Any
 def velocities(
     material: Material,
     samples: Sequence[Links],
-    dispersion: Dispersion,
+    dispersion: Dispersion | None,
     gain: float,
     unwidened: Dispersion | None,
 ) -> dict[str, Any]:
-    """Of plane waves along the material's axes, as means over the samples. 0 is block."""
+    """Of plane waves along the material's axes, as means over the samples. 0 is block.
+
+    Without a `dispersion`, no correction serves.
+    """
     spans, plain, fitted, _ = max(samples, key=lambda each: each.spans.shape[-1])
     axes = np.eye(spans.shape[-1])
     shares = {
         "converged": np.ones_like(axes),
-        "corrected": gain * dispersion.speeds(fitted, spans, axes),
+        "corrected": gain * dispersion.speeds(fitted, spans, axes) if dispersion else None,
         "uncorrected": unwidened.speeds(plain, spans, axes) if unwidened else 0 * axes,
     }
     return {
@@ -89,5 +103,7 @@ def velocities(
             axis: float(f"{speed * share:.4g}")
             for axis, speed, share in zip(_AXES, material.velocities_m_per_s, each.mean(0))
         }
+        if each is not None
+        else None
         for key, each in shares.items()
     }
