@@ -13,6 +13,7 @@ import pytest
 import hpcsim
 from hpcsim.devices.choice import count_gpus
 from hpcsim.kernels.emitters.cuda import emit_cuda
+from hpcsim.kernels.form import walk
 from hpcsim.kernels.reading.read import read_kernel
 from hpcsim.kernels.schedule import Schedule
 from hpcsim.kernels.translation import Translation
@@ -78,7 +79,8 @@ def cuda_compiles(monkeypatch, request):
         if isinstance(signature.over, int):
             # What large grids get. Only light kernels march.
             marching = Schedule(4, 4, (32, 8), flat=False)
-            schedules.append(Schedule(2, wide=True) if len(program.body) > 160 else marching)
+            heavy = len(list(walk(program.body))) > 140
+            schedules.append(Schedule(2, wide=True) if heavy else marching)
         for boxes, schedule in zip((1, 6), schedules):
             compile_cuda(emit_cuda(program, schedule, boxes), "90")
 
