@@ -233,7 +233,11 @@ class VectorWriter:
             case "quotient":
                 # Idle lanes divide too, and must not trap.
                 traps = text.binary("icmp ule", text.binary("add", args[1], 1), 1)
-                return text.binary("sdiv", first, text.select(traps, text.like(first, 1), args[1]))
+                divisor = text.select(traps, text.like(first, 1), args[1])
+                if node in self.lanes.varying:
+                    return text.binary("sdiv", first, divisor)
+                # No vector unit divides integers, so each lane would take its turn.
+                return text.splat(text.binary("sdiv", text.lane(first), text.lane(divisor)))
             case "cast":
                 op = _CASTS[node.args[0].kind, node.kind]
                 cast = text.convert(op, first, text.elements[str(node.kind)])
