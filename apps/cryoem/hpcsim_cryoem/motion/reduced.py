@@ -49,20 +49,22 @@ class Reduced:
         self.pixel_A, self.count, self._doses = self.factor * pixel_A, count, doses
         self.shape = rows, columns = height // self.factor, width // self.factor
         self.padded = fast_shape(rows, columns)
+        small = xp.empty((count, rows, columns), np.float32)
+        # All frames of a band in turn, so that its gain stays in the cache.
+        for band in spans(rows, 4 * count * width):
+            strips = xp.empty(((band.stop - band.start) * count, width), np.float32)
+            _bin_rows(strips.shape, strips, frames, gain, self.factor, band.start)
+            _bin_columns((len(strips), columns), small, strips, self.factor, band.start)
+        means = small[:, ::7].mean((1, 2), keepdims=True)
+        spread = float(abs(small[:, ::31] - means).mean()) or 1
+        # Of order 1, so that no product leaves the range of single precision.
+        self._scale = 1 / (spread * math.sqrt(rows * columns))
         window = xp.asarray(_taper(rows))[:, None] * xp.asarray(_taper(columns))
         self.spectra = xp.empty((count, self.padded[0], self.padded[1] // 2 + 1), np.complex64)
-        for span in spans(count, 4 * rows * width):
-            part = frames[span]
-            strips = xp.empty((len(part) * rows, width), np.float32)
-            _bin_rows(strips.shape, strips, part, gain, self.factor, rows)
-            small = xp.empty((len(part), rows, columns), np.float32)
-            _bin_columns((len(strips), columns), small.reshape(-1, columns), strips, self.factor)
-            small -= small[:, ::3].mean((1, 2), keepdims=True)
-            small *= window
-            if not span.start:  # Of order 1, so that no product leaves single precision's range.
-                scale = 1 / ((float(abs(small).mean()) or 1) * math.sqrt(rows * columns))
-            self.spectra[span] = hpcsim.fft.rfftn(small, self.padded, (1, 2))
-        self._scale = scale
+        for span in spans(count, small[0].nbytes):
+            small[span] -= means[span]
+            small[span] *= window
+            self.spectra[span] = hpcsim.fft.rfftn(small[span], self.padded, (1, 2))
 
     def filtered(self, span: slice, shifts: Reals, shape: tuple[int, ...]) -> Array:
         """Those frames' transforms, moved, weighted for damage, and cut to images of `shape`."""
@@ -81,9 +83,9 @@ def _taper(side: int) -> npt.NDArray[np.float32]:
 
 
 @hpcsim.range_kernel
-def _bin_rows(at: Any, strips: Array, frames: Array, gain: Array, factor: int, rows: int) -> None:
+def _bin_rows(at: Any, strips: Array, frames: Array, gain: Array, factor: int, first: int) -> None:
     strip, x = at
-    frame, top = strip // rows, strip % rows * factor
+    frame, top = strip % len(frames), (first + strip // len(frames)) * factor
     total = 0.0
     for y in range(top, top + factor):
         total += frames[frame, y, x] * gain[y, x]
@@ -91,12 +93,12 @@ def _bin_rows(at: Any, strips: Array, frames: Array, gain: Array, factor: int, r
 
 
 @hpcsim.range_kernel
-def _bin_columns(at: Any, small: Array, strips: Array, factor: int) -> None:
-    row, column = at
+def _bin_columns(at: Any, small: Array, strips: Array, factor: int, first: int) -> None:
+    strip, column = at
     total = 0.0
     for step in range(factor):
-        total += strips[row, column * factor + step]
-    small[row, column] = total
+        total += strips[strip, column * factor + step]
+    small[strip % len(small), first + strip // len(small), column] = total
 
 
 @hpcsim.range_kernel(approximate=True)

@@ -19,12 +19,11 @@ from hpcsim_cryoem.motion.fit import in_time
 from hpcsim_cryoem.motion.reduced import signed, spans
 
 _TAPS, _FRACTIONS = 6, 128
-_ROWS = 4
-"""That one index makes, from `_TAPS - 1` more."""
+_TILE, _ROWS = 32, 32
+"""Pixels that move as one, along x and y."""
 _RATES = 1024
 _WEIGHT_ERROR = 1e-3
 """Of the weights at any frequency, as a vector of length 1."""
-_TILE_ERROR_PX = 0.05
 
 
 def _lanczos() -> Reals:
@@ -52,18 +51,14 @@ def dose_factors(count: int, dose: float) -> tuple[Reals, Reals]:
 def aligned_sums(frames: Array, gain: Array, motion: Motion, weights: Reals) -> Array:
     """An image for each row of `weights`, by Lanczos's interpolation. Frames wrap at their edges.
 
-    A tile of a few rows moves as one, so that all its loads are of neighbouring pixels.
+    A small tile moves as one, so that all its loads are of neighbouring pixels.
     """
     xp, (count, height, width) = hpcsim.default_context().xp, frames.shape
     factors = np.zeros((count, 2, 6))
     if motion.model is not None:
         factors = np.einsum("fs,drs->fdr", in_time(np.arange(count, dtype=float)), motion.model)
     factors[:, :, 0] += motion.shifts
-    steepest = (abs(factors[:, :, [1, 2, 5]]) @ [1, 1, 0.5]).max() / width
-    tile = 256
-    while tile > 16 and (tile > width or steepest * tile / 2 > 2 * _TILE_ERROR_PX):
-        tile //= 2
-    tiles, groups = -(-width // tile), -(-height // _ROWS)
+    tiles, groups = -(-width // _TILE), -(-height // _ROWS)
     tables = [xp.asarray(each, np.float32, order="C") for each in (factors, _lanczos())]
     mixing = xp.asarray(weights, np.float32, order="C")
     sums = xp.empty((len(weights), groups * _ROWS * width), np.float32)
@@ -73,7 +68,7 @@ def aligned_sums(frames: Array, gain: Array, motion: Motion, weights: Reals) -> 
     for band in bands:
         own = band.stop - band.start
         moved = room[: count * own * line].reshape(count, own * _ROWS, width)
-        _move((count * own * tiles, tile), moved, *flat, *tables, band.start, tile, height)
+        _move((count * own * tiles, _TILE), moved, *flat, *tables, band.start, height)
         out = sums[:, band.start * line : band.stop * line]
         hpcsim.matmul(mixing, moved.reshape(count, -1), out=out)
     return sums.reshape(len(sums), -1, width)[:, :height]
@@ -102,15 +97,14 @@ def _move(
     factors: Array,
     lanczos: Array,
     first: int,
-    tile: int,
     height: int,
 ) -> None:
     task, lane = at
     width = moved.shape[2]
-    tiles, groups = (width + tile - 1) // tile, moved.shape[1] // _ROWS
-    frame, group, start = task // tiles // groups, task // tiles % groups, task % tiles * tile
-    left, top = min(start, width - tile), (first + group) * _ROWS
-    u, v = (left + (tile - 1) / 2) / width - 0.5, (top + (_ROWS - 1) / 2) / height - 0.5
+    tiles, groups = (width + _TILE - 1) // _TILE, moved.shape[1] // _ROWS
+    frame, group, start = task // tiles // groups, task // tiles % groups, task % tiles * _TILE
+    left, top = min(start, width - _TILE), (first + group) * _ROWS
+    u, v = (left + (_TILE - 1) / 2) / width - 0.5, (top + (_ROWS - 1) / 2) / height - 0.5
     terms = 1, u, u * u, v, v * v, u * v
     dx, dy = [
         round(-_FRACTIONS * sum(factors[frame, axis, n] * term for n, term in enumerate(terms)))
@@ -119,17 +113,15 @@ def _move(
     across = [lanczos[dx % _FRACTIONS, tap] for tap in range(_TAPS)]
     down = [lanczos[dy % _FRACTIONS, tap] for tap in range(_TAPS)]
     x, y = left + dx // _FRACTIONS - _TAPS // 2 + 1, top + dy // _FRACTIONS - _TAPS // 2 + 1
-    y, last = y % height, len(gain) - tile - _TAPS + 1
-    rows = [y + n - height if y + n >= height else y + n for n in range(_ROWS + _TAPS - 1)]
-    places = [min(max(row * width + x, 0), last) + lane for row in rows]
-    lines = [
-        sum(frames[frame, p + n] * gain[p + n] * weight for n, weight in enumerate(across))
-        for p in places
-    ]
-    if left + lane >= start:
-        for row in range(_ROWS):
-            value = sum(weight * lines[row + n] for n, weight in enumerate(down))
+    place, lines = (y * width + x) % len(gain), tuple(0.0 for _ in down)
+    for row in range(1 - _TAPS, _ROWS):
+        near = min(place, len(gain) - _TILE - _TAPS + 1) + lane
+        line = sum(frames[frame, near + n] * gain[near + n] * w for n, w in enumerate(across))
+        lines = (*lines[1:], line)
+        if row >= 0 and left + lane >= start:
+            value = sum(weight * each for weight, each in zip(down, lines))
             moved[frame, group * _ROWS + row, left + lane] = value
+        place += width - (len(gain) if place + width >= len(gain) else 0)
 
 
 @hpcsim.range_kernel(approximate=True)
