@@ -25,7 +25,7 @@ def estimated_gpu(h100: Profile, name: str, facts: GpuFacts, dram_bytes_per_s: f
     assert isinstance(gpu, GpuProfile)
     if (name, facts.multiprocessors) == (h100.name, gpu.multiprocessors):
         return h100
-    clock, l2 = facts.top_clock_hz / _H100_CLOCK_HZ, facts.l2_bytes / gpu.l2.size_bytes
+    clock = facts.top_clock_hz / _H100_CLOCK_HZ
     cores = clock * facts.multiprocessors / gpu.multiprocessors
     dram = dram_bytes_per_s / _H100_DRAM_BYTES_PER_S
     known = {f"processor.{key}": value for key, value in dataclasses.asdict(facts).items()}
@@ -38,11 +38,6 @@ def estimated_gpu(h100: Profile, name: str, facts: GpuFacts, dram_bytes_per_s: f
     lanes = 0.5 if facts.capability in _HALF_AS_WIDE else 1
     values["processor.rates.fp32_per_s"] *= lanes
     values["processor.rates.fp64_per_s"] *= lanes * _H100_FP32_PER_FP64 / facts.fp32_per_fp64
-    for kind in ("read_bytes_per_s", "copy_bytes_per_s"):
-        low, high = getattr(gpu.dram, kind), getattr(gpu.l2, kind)
-        shares = (min(max((rate - low) / (high - low), 0), 1) for rate in getattr(gpu.curve, kind))
-        curve = tuple(share * high * cores + (1 - share) * low * dram for share in shares)
-        values[f"processor.curve.{kind}"] = curve
     beside_shared = gpu.l1.size_bytes - gpu.shared_bytes_per_multiprocessor
     return h100.with_values(
         values
@@ -53,9 +48,7 @@ def estimated_gpu(h100: Profile, name: str, facts: GpuFacts, dram_bytes_per_s: f
             "processor.clock_hz": gpu.clock_hz * clock,
             "processor.l1.size_bytes": facts.shared_bytes_per_multiprocessor + beside_shared,
             "processor.l2.size_bytes": facts.l2_bytes,
-            "processor.l2_usable_bytes": round(gpu.l2_usable_bytes * l2),
             "processor.dram.size_bytes": facts.dram_bytes,
-            "processor.curve.size_bytes": tuple(round(each * l2) for each in gpu.curve.size_bytes),
         }
     )
 

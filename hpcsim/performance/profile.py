@@ -21,15 +21,6 @@ class GpuLevel:
 
 
 @dataclass(frozen=True)
-class Curve:
-    """Bandwidth against the bytes that repeated launches touch, from within L2 to well past it."""
-
-    size_bytes: tuple[int, ...]
-    read_bytes_per_s: tuple[float, ...]
-    copy_bytes_per_s: tuple[float, ...]
-
-
-@dataclass(frozen=True)
 class GpuRates:
     """Instructions a second, summed over all threads. A fused multiply-add is one."""
 
@@ -74,8 +65,6 @@ class GpuProfile:
     """The most that a kernel can ask for."""
     shared_bytes_per_s: float
     shared_latency_s: float
-    l2_usable_bytes: int
-    """The most data that stays in L2 when all multiprocessors read it."""
     blocks_per_s: float
     """The rate at which empty blocks start and end."""
     launch_s: float
@@ -87,7 +76,6 @@ class GpuProfile:
     dram: GpuLevel
     rates: GpuRates
     power: Power
-    curve: Curve
     python_s: float = 15e-6
     """Python's whole time for one launch of a recorded step, where no CUDA graph holds it."""
 

@@ -6,7 +6,7 @@ import math
 import re
 import tomllib
 from collections.abc import Iterator
-from dataclasses import MISSING, astuple, fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin
@@ -31,7 +31,6 @@ _UNITS = {
     "vector_bytes": ("bytes", 16, 64),
     "dram.size_bytes": ("bytes", 1 << 26, 1e16),
     "size_bytes": ("bytes", 4096, 1e12),
-    "usable_bytes": ("bytes", 4096, 1e12),
     "shared_bytes_per_block": ("bytes", 4096, 1e9),
     "shared_bytes_per_multiprocessor": ("bytes", 4096, 1e9),
     "registers_per_multiprocessor": ("registers", 32768, 1e7),
@@ -72,9 +71,6 @@ def _consistent(profile: Profile) -> Profile:
     for key in ("host_device", "between_gpus"):
         if getattr(network, key) is None:
             raise InputError(f"network.{key} is missing")
-    sizes, *rates = astuple(processor.curve)
-    if len(sizes) < 2 or list(sizes) != sorted(set(sizes)) or {*map(len, rates)} != {len(sizes)}:
-        raise InputError("processor.curve needs two or more rising sizes, and rates for each")
     return profile
 
 

@@ -1,7 +1,8 @@
 """Make several repeats of a step in one pass over memory, if it is one stencil and its swaps."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from hpcsim.kernels.pipeline import Pipeline
 from hpcsim.kernels.plan import Plan, Sweep
@@ -18,6 +19,22 @@ from hpcsim.steps.passes import Pass
 from hpcsim.steps.values import Advance
 
 T = TypeVar("T")
+
+
+class Division(NamedTuple):
+    """How some repeats are made, in this order."""
+
+    passes: int
+    short: int
+    """The steps of one shorter pass, which a CPU's code serves too."""
+    plain: int
+
+
+def divide(repeats: int, steps: int, on_gpu: bool, round_of_passes: int) -> Division:
+    """On a GPU a plain repeat must come last, for the fields that a pass leaves out."""
+    passes = max(0, repeats - on_gpu) // (steps * round_of_passes) * round_of_passes
+    left = repeats - passes * steps
+    return Division(passes, 0, left) if on_gpu or left < 2 else Division(passes, left, 0)
 
 
 class FusedPass(Pass):
@@ -37,13 +54,13 @@ class FusedPass(Pass):
         if self.ghost_reads:
             Exchange.of(self.ghost_reads)
 
-    def passes(self, repeats: int) -> int:
+    def division(self, repeats: int) -> Division:
         on_gpu = self.context.device.asynchronous
-        return passes_in(repeats, self.schedule.steps, on_gpu, self.round_of_passes)
+        return divide(repeats, self.schedule.steps, on_gpu, self.round_of_passes)
 
-    def finish(self, repeats: int) -> int:
-        """Make what it can of the repeats that whole passes leave, and give how many remain."""
-        return repeats
+    @abstractmethod
+    def run(self, steps: int = 0) -> None:
+        """A whole pass or, on a CPU, one of so many steps."""
 
     def expect_faults(self) -> None:
         self.chain.launch.expect_faults()
@@ -77,14 +94,6 @@ def fuse(chain: Chain, most: int, contexts: Sequence[Context]) -> FusedPass | No
     return GpuPass(chain, schedule) if all(of_all_ranks(fits, contexts)) else None
 
 
-def passes_in(repeats: int, steps: int, on_gpu: bool, round_of_passes: int) -> int:
-    """How many begin so many repeats.
-
-    On a GPU a plain one must follow, for the fields that a pass leaves out.
-    """
-    return max(0, repeats - on_gpu) // (steps * round_of_passes) * round_of_passes
-
-
 class CpuPass(FusedPass):
     def __init__(self, chain: Chain, schedule: Schedule) -> None:
         super().__init__(chain, schedule)
@@ -101,13 +110,6 @@ class CpuPass(FusedPass):
         self._wavefront = Wavefront(
             chain.launch.translation, schedule, frame, box, chain.radii, periodic, ghosts
         )
-
-    def finish(self, repeats: int) -> int:
-        """Its code serves a shorter pass too."""
-        if repeats < 2:
-            return repeats
-        self.run(repeats)
-        return 0
 
     def run(self, steps: int = 0) -> None:
         run_sweep(self._name, Sweep([], [], []), b"", self._stale(), self.context)
@@ -145,7 +147,7 @@ class GpuPass(FusedPass):
         for each in self._swaps:
             each.run()
 
-    def run(self) -> None:
+    def run(self, steps: int = 0) -> None:
         stale, sweep = self._stale(), self._plan.next_sweep()
         self._swap()
         targets = self.chain.launch.arguments()

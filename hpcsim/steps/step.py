@@ -141,9 +141,10 @@ class Step:
             self._prepare_fused()
         if self._fused and count > 1:
             fused, replay = self._fused
-            passes = fused.passes(count)
+            passes, short, count = fused.division(count)
             replay.repeat(passes)
-            count = fused.finish(count - passes * fused.schedule.steps)
+            if short:
+                fused.run(short)
         self._plain.repeat(count)
 
 

@@ -59,7 +59,6 @@ def test_scaling_changes_one_parameter_and_keeps_counts_whole():
         ("multiprocessors", "multiprocessors = 1.5", "whole number"),
         ("capability", "capability = 90", "must be text"),
         ("capability", 'capability = "9.0"', "must be digits"),
-        ("size_bytes = [", "size_bytes = [8192]", "curve needs two or more"),
         ("format", "format = 2", "format must be 1, not 2"),
         ("device", 'device = ["tpu"]', 'device must be "gpu" or "cpu"'),
     ],
@@ -88,11 +87,10 @@ def test_an_a100_is_estimated_near_its_data_sheet(tmp_path):
     profile = estimated_gpu(H100, "A100", facts, 1555e9)
     gpu = profile.processor
     assert gpu.dram.copy_bytes_per_s == pytest.approx(1400e9, rel=0.07)
-    assert gpu.curve.copy_bytes_per_s[-1] == pytest.approx(1400e9, rel=0.1)
     assert 2 * gpu.rates.fp32_per_s == pytest.approx(19.5e12, rel=0.1)
     assert 2 * gpu.rates.fp64_per_s == pytest.approx(9.7e12, rel=0.1)
     assert (gpu.capability, gpu.multiprocessors, gpu.shared_bytes_per_block) == ("80", 108, 166912)
-    assert gpu.l2_usable_bytes <= 40 << 20 and "processor" in profile.assumed
+    assert gpu.l2.size_bytes == 40 << 20 and "processor" in profile.assumed
     same = dataclasses.replace(facts, multiprocessors=132)
     assert estimated_gpu(H100, H100.name, same, 3352e9) == H100
 

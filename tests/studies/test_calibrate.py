@@ -11,7 +11,6 @@ from hpcsim.performance import machines
 from hpcsim.performance.machines import load_profile
 from hpcsim.studies.calibration import bench, study
 from hpcsim.studies.calibration.cpu import working_sets
-from hpcsim.studies.calibration.gpu import usable_bytes
 from hpcsim.studies.calibration.power import unit_energies
 from hpcsim.studies.calibration.study import with_measured
 
@@ -119,11 +118,6 @@ def test_energies_are_recovered_from_the_loads_power():
     rates = dict(zip(costs, [250, 30e12, 5e12, 3e12, 33e12, 16e12]))
     found = unit_energies({k: (busy + costs[k] * rates[k], rates[k]) for k in costs})
     assert list(found.values()) == pytest.approx([busy, l1, l2, dram, fp32, fp64], 1e-9, 0)
-
-
-def test_the_usable_cache_ends_where_the_curve_has_half_fallen():
-    assert usable_bytes([10, 20, 30, 40, 80], [6, 6.1, 5, 3, 2]) == 35
-    assert usable_bytes([10, 20], [3, 3]) == 10
 
 
 @pytest.mark.parametrize("cores", [1, 2, 16, 128])

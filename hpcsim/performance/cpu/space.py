@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from hpcsim.kernels.form import walk
-from hpcsim.kernels.schedule import Schedule
+from hpcsim.kernels.schedule import Schedule, choose_schedule
 from hpcsim.performance.cpu.cost import cpu_cost
 from hpcsim.performance.cpu.sweep import fitting_tile, streams
 from hpcsim.performance.cpu.traffic import MOST_STREAMS
@@ -81,9 +81,7 @@ def cpu_choice(workload: Workload, profile: Profile, most_steps: int = 1) -> Sch
 
 
 def _usual(workload: Workload, profile: Profile) -> Schedule:
-    program = workload.program
-    width = profile.target.vector_bytes // np.dtype(program.real).itemsize
-    return Schedule(width, by_bands=program.by_bands)
+    return choose_schedule(workload.program, profile.target, workload.frame, [workload.box], None)
 
 
 def _widths(workload: Workload, usual: int) -> list[int]:

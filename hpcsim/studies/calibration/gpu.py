@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from hpcsim.devices.gpu_probes import ITEMS, OPERATIONS, SOURCES, THREADS, TILE_BYTES
 from hpcsim.devices.hardware import gpu_facts
 from hpcsim.errors import Error
@@ -13,8 +11,8 @@ from hpcsim.parallel.context import Context
 from hpcsim.studies.calibration.bench import Bench, Measured, repeating
 from hpcsim.studies.calibration.power import Load, measure_power
 
-# Shares of the L2 cache's size. The first stays in any GPU's.
-_CURVE = (0.25, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7, 0.8, 0.9, 1.0, 1.25, 1.5, 2.0, 4.0)
+# Shares of the L2 cache's size: one that stays in any GPU's, and the least that is nearly all lost.
+_WITHIN_L2, _PAST_L2 = 0.25, 4
 
 # A launch moves about this much, so that its start and its tail do not count.
 _LAUNCH_BYTES = 8 << 30
@@ -30,7 +28,7 @@ _GRAPH_LAUNCHES = 100
 def measure_gpu(context: Context, trials: int) -> Measured:
     """`context` is of one rank."""
     facts = gpu_facts(context.device.identity)
-    least = math.ceil(_CURVE[-1] * facts.l2_bytes)
+    least = _PAST_L2 * facts.l2_bytes
     size = min(max(2 << 30, least), context.device.free_bytes() // 2)
     if size < least:
         raise Error(f"calibrating needs {2 * least >> 20} MiB of free memory on the GPU")
@@ -41,15 +39,6 @@ def measure_gpu(context: Context, trials: int) -> Measured:
     # These spoil the random data that the others move.
     measured |= probes.atomics() | probes.latencies() | probes.launches()
     return {f"processor.{key}": value for key, value in measured.items()} | probes.host_link()
-
-
-def usable_bytes(sizes: list[int], rates: list[float]) -> int:
-    """Where the curve has first fallen halfway from its start to its end."""
-    middle = (rates[0] + rates[-1]) / 2
-    past = next((n for n, rate in enumerate(rates) if rate < middle), 0)
-    if not past:
-        return sizes[0]
-    return round(np.interp(middle, [rates[past], rates[past - 1]], [sizes[past], sizes[past - 1]]))
 
 
 @dataclass(frozen=True)
@@ -82,19 +71,13 @@ class _Probes:
         return self._resident(probe, OPERATIONS, rounds=256)
 
     def bandwidths(self) -> Measured:
-        sizes = [round(share * self.l2_bytes) for share in _CURVE]
-        measured: Measured = {"curve.size_bytes": tuple(sizes)}
+        measured: Measured = {}
         for kind in ("write", "read", "copy"):
             key = f"{kind}_bytes_per_s"
             measured[f"dram.{key}"] = self._rate(self._sweep(kind, self.bench.data.size))
-            touched = sizes[:1] if kind == "write" else sizes
-            curve = [self._rate(self._sweep(kind, size)) for size in touched]
-            # Stores pass through L1.
-            measured[f"l1.{key}"] = measured[f"l2.{key}"] = curve[0]
-            if kind != "write":
-                measured[f"curve.{key}"] = tuple(curve)
+            within = self._rate(self._sweep(kind, _WITHIN_L2 * self.l2_bytes))
+            measured[f"l1.{key}"] = measured[f"l2.{key}"] = within  # Stores pass through L1.
         return measured | {
-            "l2_usable_bytes": usable_bytes(sizes, measured["curve.read_bytes_per_s"]),
             "l1.read_bytes_per_s": self._rate(self._l1("l1_read")),
             "shared_bytes_per_s": self._rate(self._l1("shared_read")),
         }
@@ -109,14 +92,14 @@ class _Probes:
         return {
             "busy": Load(self.bench.launcher("shared_chase", multiprocessors, 1, 0, 1 << 18, 1), 1),
             "l1": self._l1("l1_read"),
-            "l2": self._sweep("copy", _CURVE[0] * self.l2_bytes),
+            "l2": self._sweep("copy", _WITHIN_L2 * self.l2_bytes),
             "dram": self._sweep("copy", self.bench.data.size),
             "fp32": self._arithmetic("fp32"),
             "fp64": self._arithmetic("fp64"),
         }
 
     def atomics(self) -> Measured:
-        words = 1 << int(math.log2(_CURVE[0] * self.l2_bytes / 4))
+        words = 1 << int(math.log2(_WITHIN_L2 * self.l2_bytes / 4))
 
         def rate(count: int, step: int, rounds: int) -> float:
             launch = self.bench.launcher("atomic", self.wave, THREADS, count, rounds, step)

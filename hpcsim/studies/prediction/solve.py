@@ -11,7 +11,7 @@ from hpcsim.performance.profile import Profile
 from hpcsim.performance.repeat import Repeat
 from hpcsim.performance.scaling import Coupling
 from hpcsim.steps.entry import Shares
-from hpcsim.steps.fusion import passes_in
+from hpcsim.steps.fusion import divide
 from hpcsim.steps.outline import Outline
 from hpcsim.studies.prediction.rehearsal import Rehearsal
 
@@ -127,13 +127,13 @@ def _seconds(count: int, repeat: Repeat, plain: Repeat, round_of_passes: int) ->
         return (passes - left) * each.seconds + left * replace(each, graph_repeats=0).seconds
 
     def whole(repeats: int) -> float:
-        passes = passes_in(repeats, fused, on_gpu, round_of_passes) if fused > 1 else 0
-        left = repeats - fused * passes
-        rest = replayed(plain, left)
-        if fused > left > 1 and not on_gpu:  # A shorter pass, between one step and a whole pass.
-            further = (fused * repeat.seconds - plain.seconds) / (fused - 1)
-            rest = plain.seconds + (left - 1) * further
-        return fused * replayed(repeat, passes) + rest
+        if fused == 1:
+            return replayed(plain, repeats)
+        passes, short, left = divide(repeats, fused, on_gpu, round_of_passes)
+        # A shorter pass lies between one step and a whole pass.
+        further = (fused * repeat.seconds - plain.seconds) / (fused - 1)
+        shorter = plain.seconds + (short - 1) * further if short else 0
+        return fused * replayed(repeat, passes) + shorter + replayed(plain, left)
 
     stretch = _stretch(repeat)
     return count // stretch * whole(stretch) + whole(count % stretch)
