@@ -145,6 +145,7 @@ def test_words_among_numbers_are_read_when_meant(read):
         ("0,1,1\n1,0,0\n1,0,0\n", "dense matrix"),
         (",a,b,c\na,0,1,1\nb,1,0,0\nc,1,0,0\n", "dense matrix"),
         ("c road\np sp 2 1\na 1 2 3\n", "DIMACS"),
+        ("5 5 3\n1 2 1\n2 3 1\n3 1 1\n", "line 1 .*banner"),
         ("graph [\n node [\n", "GML"),
         (MTX + "coordinate real\n2 2 0\n", "line 1.*banner"),
         (MTX + "coordinate pattern general\n2 3 1\n1 2\n", "line 2 .*square"),

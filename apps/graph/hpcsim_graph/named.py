@@ -34,7 +34,8 @@ class Named:
 
     def place(self, name: Hashable) -> int:
         """A vertex's number. An integer and its digits stand for each other."""
-        key = np.empty((), object)
+        key = np.empty((), object)  # So that a tuple is compared whole.
+        spellings: list[Any]
         if self.names.dtype == object:
             spellings = [name, str(name)] if isinstance(name, int | np.integer) else [name]
         else:

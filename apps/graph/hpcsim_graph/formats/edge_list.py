@@ -46,7 +46,7 @@ class EdgeList:
         sources, targets = joined(places[: len(tails)]), joined(places[len(tails) :])
         edges = Edges(names, sources, targets, joined(values, np.float32))
         self._confirm_header(edges)
-        if self.reading.header is None and self.layout.header is None:
+        if self.reading.header is None and self.layout.header is None and not self.vertices:
             refuse_counts(self.file, edges)
         if not self.reading.text_names and (strays := stray_words(edges)) is not None:
             self.file.parse(lambda lines: self._refuse_names(lines, strays), self.layout.after)

@@ -18,9 +18,11 @@ VERTEX_BYTES, EDGE_BYTES = 48, 20
 
 def open_graph(path: Path, reading: Reading, weighing: Weighing) -> Reader:
     """It reads only the start of the file."""
-    reader = _reader(TextFile(path), reading, weighing)
-    if (vertices := reader.size[0]) is not None:
-        check_size(str(path), vertices, reader.size[1])
+    file = TextFile(path)
+    reader = _reader(file, reading, weighing)
+    vertices, edges = reader.size
+    if vertices is not None or not file.compressed:  # A compressed list's length is a poor guess.
+        check_size(str(path), vertices or 0, edges)
     return reader
 
 
@@ -28,9 +30,10 @@ def check_size(what: str, vertices: int, edges: int) -> None:
     if vertices > MOST_VERTICES:
         raise hpcsim.InputError(f"{what}: a graph has at most {MOST_VERTICES:,} vertices")
     if (needed := VERTEX_BYTES * vertices + EDGE_BYTES * edges) > hpcsim.host_memory():
+        size = f"{vertices:,} vertices and " * bool(vertices) + f"{edges:,} edges"
         raise hpcsim.InputError(
-            f"{what}: {vertices:,} vertices and {edges:,} edges need {needed / 1e9:,.0f} GB of "
-            f"memory or more, and this host has {hpcsim.host_memory() / 1e9:,.0f} GB"
+            f"{what}: {size} need {needed / 1e9:,.0f} GB of memory or more, and this host has "
+            f"{hpcsim.host_memory() / 1e9:,.0f} GB"
         )
 
 

@@ -6,7 +6,7 @@ import gzip
 import lzma
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -75,7 +75,7 @@ class Lines:
         """All that is left is UTF-8."""
         firsts = first_bytes(self.text)
         if (firsts == ord("\t")).any():
-            lines = self.where(~self.matching(r"^\s*([#%]|$)"))
+            lines = self.where(~self.matching(r"^[\s\v]*([#%]|$)"))
         else:
             lines = self.where((firsts != ord("#")) & (firsts != ord("%")))
         if bytes_of(lines.text).max(initial=0) < 128:
@@ -131,7 +131,8 @@ class TextFile:
         self.bytes = path.stat().st_size
         self.comments: list[str] = []
         """Those before the first line of `head`."""
-        texts, numbers = [], []
+        texts: list[Any] = []
+        numbers: list[NDArray[np.int64]] = []
         with closing(self._blocks(HEAD_BYTES)) as blocks:
             for first, block in blocks:
                 for pattern, what in _FOREIGN.items() if first == 1 else ():
@@ -173,7 +174,7 @@ class TextFile:
             sample = file.read(HEAD_BYTES)
         return int(self.bytes / max(length, len(sample) / (sample.count(b"\n") + 1)))
 
-    def _blocks(self, size: int) -> Any:
+    def _blocks(self, size: int) -> Generator[tuple[int, bytes], None, None]:
         """Each block of whole lines, and the number of its first."""
         try:
             with OPENERS.get(self.path.suffix.lower(), open)(self.path, "rb") as file:
@@ -202,7 +203,7 @@ class TextFile:
         count = len(offsets) - 1
         text = pa.StringArray.from_buffers(count, pa.py_buffer(offsets), pa.py_buffer(block))
         # Tabs may bound an empty cell. Old programs end a file with Ctrl-Z.
-        lines = Lines(self.path, pc.ascii_trim(text, " \r\n\f\x1a"), first + np.arange(count))
+        lines = Lines(self.path, pc.ascii_trim(text, " \r\n\f\v\x1a"), first + np.arange(count))
         return lines.where(np.diff(offsets_of(lines.text)) > 0)
 
 

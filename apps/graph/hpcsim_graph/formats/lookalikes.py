@@ -87,15 +87,19 @@ def stray_words(edges: Edges) -> Any:
 
 
 def refuse_counts(file: TextFile, edges: Edges) -> None:
-    """A first line that gives the numbers of vertices and edges."""
+    """A first line that gives the numbers of vertices and edges, or a matrix's size."""
     count = len(edges.sources) - 1
-    if edges.names.dtype.kind != "i" or count < 3:
+    found = re.fullmatch(rf"([0-9]{{1,18}})\s+(?:\1\s+)?{count}", file.head.text[0].as_py())
+    if not found or edges.names.dtype.kind != "i" or count < 3:
         return
-    vertices, stated = edges.names[[edges.sources[0], edges.targets[0]]]
-    if stated != count or (count <= vertices and count < 10):
-        return
+    vertices = int(found[1])
     largest = edges.names[max(np.max(edges.sources[1:]), np.max(edges.targets[1:]))]
-    if vertices - 1 <= largest <= vertices:
+    if len(found[0].split()) == 3 and largest <= vertices:
+        raise file.head.error(
+            0, "it may be a matrix's size (add the banner), or an edge (--header false)"
+        )
+    # A few edges among as many vertices may well look so by chance.
+    if vertices - 1 <= largest <= vertices and (count > vertices or count >= 10):
         raise file.head.error(
             0, "it may count the vertices and edges (--header true), or be an edge (--header false)"
         )

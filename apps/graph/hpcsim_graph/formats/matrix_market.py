@@ -116,10 +116,11 @@ class MatrixMarket:
 
     def _places(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         """An array is listed column by column, and a symmetric one from the diagonal down."""
-        if self.symmetry == "general":
-            across, down = np.indices((self.vertices,) * 2, np.int32).reshape(2, -1)
-        else:
-            across, down = np.triu_indices(self.vertices, self.symmetry == "skew-symmetric")
+        across, down = (
+            np.indices((self.vertices,) * 2, np.int32).reshape(2, -1)
+            if self.symmetry == "general"
+            else np.triu_indices(self.vertices, self.symmetry == "skew-symmetric")
+        )
         return down.astype(np.int32), across.astype(np.int32)
 
     def _without_zeros(self, edges: Edges, zeros: NDArray[np.bool_] | None) -> Edges:

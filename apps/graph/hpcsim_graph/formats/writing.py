@@ -32,7 +32,9 @@ def write_matrix_market(path: Path, graph: Adjacency) -> None:
     def entries(piece: slice) -> list[NDArray[Any]]:
         rows = graph.starts.searchsorted(np.arange(piece.start, piece.stop), side="right")
         columns = graph.targets[piece] + 1
-        weights = [] if graph.weights is None else [graph.weights[piece].astype(np.int64)]
+        weights: list[Any] = (
+            [] if graph.weights is None else [graph.weights[piece].astype(np.int64)]
+        )
         kept = slice(None) if graph.directed else columns < rows
         return [each[kept] for each in (rows, columns, *weights)]
 
