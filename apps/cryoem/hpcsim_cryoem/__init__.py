@@ -6,7 +6,7 @@ import hpcsim
 
 _JOBS = (
     "inspect", "simulate", "reconstruct", "class2d", "select", "abinitio", "class3d", "refine",
-    "mask", "postprocess", "demo",
+    "ctf", "pick", "extract", "mask", "postprocess", "demo",
     "motion",
 )  # fmt: skip
 
