@@ -18,7 +18,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check \
 MPI_TEST = MPIR_CVAR_ENABLE_HEAVY_YIELD=1 $(BIN)/mpirun -n $$ranks \
 	$(BIN)/python -m mpi4py -m pytest -q -x -p no:cacheprovider --with-mpi -m "mpi$(1)"
 
-.PHONY: demo test test-long test-cluster lint test-wheel benchmark clean
+.PHONY: demo test test-long test-cluster lint test-wheel docs benchmark clean
 
 demo: .venv/installed
 	$(BIN)/mpirun -n 2 $(BIN)/python -m hpcsim run niederer --output results/demo --overwrite
@@ -55,6 +55,9 @@ test-wheel: .venv/installed-for-tests
 	env/bin/hpcsim cryoem --help > /dev/null; \
 	env/bin/python -c 'import json; error = json.load(open("results/cryoem-demo/summary.json"))["results"]["median_pose_error_deg"]; assert error < 7, error'; \
 	env/bin/python -c 'import json; times = json.load(open("results/niederer/summary.json"))["results"]["activation_ms"]; assert 41.8 < times["P8"] < 43.8, times'
+
+docs: .venv/installed
+	$(BIN)/python docs/settings.py > docs/settings.md
 
 benchmark: .venv/installed
 	$(BIN)/python benchmarks/run.py $(FLAGS)

@@ -87,6 +87,11 @@ def cuda_compiles(monkeypatch, request):
     monkeypatch.setattr(Translation, "__init__", translate_twice)
 
 
+def _inherited():
+    # Open MPI leaves these behind in a process that has started it.
+    return {k: v for k, v in os.environ.items() if not k.startswith("PMIX_")}
+
+
 @pytest.fixture
 def python(tmp_path):
     """Run Python in `tmp_path`, alone or on `ranks` ranks. Gives the finished process."""
@@ -94,12 +99,10 @@ def python(tmp_path):
     def run(*arguments, ranks=None, env=None, timeout=300):
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         launcher = [shutil.which("mpirun", path=path), "-n", str(ranks)] if ranks else []
-        # Open MPI leaves these behind in a process that has started it.
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("PMIX_")}
         return subprocess.run(
             [*launcher, sys.executable, *map(str, arguments)],
             cwd=tmp_path,
-            env={**inherited, **CROWDED, **(env or {})},
+            env={**_inherited(), **CROWDED, **(env or {})},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -113,6 +116,30 @@ def python(tmp_path):
 def command(python):
     """Run `python -m hpcsim` in the same way."""
     return functools.partial(python, "-m", "hpcsim")
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """Run lines of the manual in `tmp_path`. What they install with pip stays in there."""
+    site = tmp_path / "site"
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    python_path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
+    start = 'pip() { command pip "$@" --no-index --no-deps --no-build-isolation --target site; }\n'
+
+    def run(lines):
+        done = subprocess.run(
+            ["bash", "-exc", start + lines],
+            cwd=tmp_path,
+            env={**_inherited(), **CROWDED, "PATH": path, "PYTHONPATH": python_path},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=1200,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
 
 
 @pytest.fixture(scope="session")

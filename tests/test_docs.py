@@ -1,6 +1,7 @@
 """The manual's scripts run, and its table of settings is whole."""
 
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,28 @@ def test_a_script_of_the_manual_runs(python, tmp_path, device, script, ranks):
     (tmp_path / "script.py").write_text(script)
     done = python("script.py", ranks=ranks, env={"HPCSIM_DEVICE": device})
     assert done.returncode == 0, done.stderr
+
+
+def test_the_reference_of_settings_is_up_to_date():
+    page = runpy.run_path(ROOT / "docs" / "settings.py")["page"]()
+    assert (ROOT / "docs" / "settings.md").read_text("utf-8") == f"{page}\n", "run `make docs`"
+
+
+def test_every_link_leads_to_a_page_and_its_heading():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+        return {"", *(re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings)}
+
+    broken, reached = [], set()
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        text = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.S)
+        for name, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", text):
+            target = (page.parent / name).resolve() if name else page
+            reached |= {target} - {page}
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {name}#{anchor}")
+    assert not broken
+    assert set(ROOT.glob("docs/*.md")) <= reached
 
 
 def test_the_manual_names_every_cardiac_setting():
