@@ -35,6 +35,10 @@ from hpcsim.solvers.geometric import geometric_multigrid
 from hpcsim.solvers.multigrid import Multigrid
 from hpcsim.sparse.host import context_for, host_context, run_on_host
 from hpcsim.sparse.matrix import SparseMatrix
+from hpcsim.sparse.network.components import label_components
+from hpcsim.sparse.network.network import Network
+from hpcsim.sparse.network.program import VertexProgram
+from hpcsim.sparse.network.triangles import count_triangles
 from hpcsim.sparse.partition import partition_rows
 from hpcsim.sparse.rows import SparseKernel, sparse_rows
 from hpcsim.steps.kernel import Kernel, range_kernel, stencil
@@ -79,6 +83,7 @@ __all__ = [
     "Max",
     "Min",
     "Multigrid",
+    "Network",
     "NotFiniteError",
     "Output",
     "OwnedSums",
@@ -100,6 +105,7 @@ __all__ = [
     "Stopped",
     "Subset",
     "Sum",
+    "VertexProgram",
     "ZeroFlux",
     "__version__",
     "algebraic_multigrid",
@@ -110,6 +116,7 @@ __all__ = [
     "charts",
     "closing",
     "context_for",
+    "count_triangles",
     "default_context",
     "every",
     "fft",
@@ -118,6 +125,7 @@ __all__ = [
     "host_context",
     "host_memory",
     "index",
+    "label_components",
     "matmul",
     "partition_mask",
     "partition_rows",

@@ -34,7 +34,7 @@ class Cpu(Device):
 
     def __init__(self, threads: int) -> None:
         self.threads, self.bandwidth = threads, threads * _CORE_BYTES_PER_SECOND
-        self.most_lanes = threads
+        self.most_lanes = self.processors = threads
         self.target = llvm.host_target()
         self.name = f"{llvm.processor()}, {8 * self.target.vector_bytes}-bit vectors"
 

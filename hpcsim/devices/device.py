@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 import numpy.typing as npt
 
 Array = Any
@@ -59,6 +60,8 @@ class Device(ABC):
     """Addresses that differ by a multiple of this fall in one cache set. 0 if sets are hashed."""
     most_lanes: int
     """So many lanes keep it busy."""
+    processors: int
+    """Threads of a CPU, or multiprocessors of a GPU."""
     stands_for: str | None = None
     """The kind of device in whose place it sets a case up."""
     hollow = False
@@ -86,6 +89,10 @@ class Device(ABC):
     def zeros(self, shape: Sequence[int], dtype: str) -> Array:
         """For the framework's own arrays of a field's size, which a hollow device does without."""
         return self.xp.zeros(shape, dtype)
+
+    def reachable(self, count: int, dtype: npt.DTypeLike) -> HostArray:
+        """Host memory that this device's team kernels can read where it lies."""
+        return np.empty(count, dtype)
 
     @abstractmethod
     def load(self, source: str) -> Function:

@@ -62,6 +62,7 @@ class Gpu(Device):
         )
         self.bandwidth = 2e3 * kilohertz * bits / 8
         self.working_bytes = min(1 << 30, int(min(properties["totalGlobalMem"], _limit())) // 64)
+        self.processors = properties["multiProcessorCount"]
         self._lanes: list[Device] = []
         self._forked = False
         # Neither waits for the default stream, nor makes the streams of an MPI library wait.
@@ -77,10 +78,9 @@ class Gpu(Device):
 
     @property
     def conditions(self) -> str:
-        units = self._device.attributes["MultiProcessorCount"]
         cuda, (major, minor) = cupy.cuda.runtime.driverGetVersion(), cupy.cuda.nvrtc.getVersion()
         software = f"driver {driver_version()} for CUDA {cuda}, NVRTC {major}.{minor}"
-        return f"{self.name}, {units} multiprocessors, {software}"
+        return f"{self.name}, {self.processors} multiprocessors, {software}"
 
     def precompile(self, sources: Iterable[str], threads: int) -> None:
         with ThreadPoolExecutor(threads) as pool:
@@ -100,13 +100,19 @@ class Gpu(Device):
             )
         if shared:
             cupy.cuda.driver.funcSetAttribute(kernel.ptr, _MOST_DYNAMIC_SHARED_BYTES, shared)
+        together = "#define ALL_RESIDENT" in source
 
         def launch(arguments: bytes, units: int, threads: int) -> None:
             # CuPy passes a NumPy array of one item by value.
             packed = np.frombuffer(arguments, f"V{len(arguments)}")
-            kernel((units,), (threads,), (packed,), shared)
+            kernel((units,), (threads,), (packed,), shared, None, together)
 
         return launch
+
+    def reachable(self, count: int, dtype: Any) -> HostArray:
+        # Not from the pool of pinned memory, which rounds up to a power of two.
+        memory = cupy.cuda.PinnedMemory(max(1, count * np.dtype(dtype).itemsize))
+        return np.frombuffer(cupy.cuda.PinnedMemoryPointer(memory, 0), dtype, count)
 
     def address(self, array: Array) -> int:
         return array.data.ptr

@@ -62,7 +62,7 @@ class Node:
 
 Block = list[Node]
 
-EFFECTS = frozenset({"store", "put", "atomic", "reduce", "check"})
+EFFECTS = frozenset({"store", "put", "atomic", "reduce", "check", "team"})
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,235 @@
+"""The host's side of a run: its memory, its launches, and its rounds where ranks must meet."""
+
+import math
+from collections import namedtuple
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from hpcsim.kernels.team.reading import Table
+from hpcsim.parallel.exchange import Exchange
+from hpcsim.parallel.field import Field
+from hpcsim.sparse.network import rounds
+from hpcsim.sparse.network.lists import enlist, forget_enlisted, meet
+from hpcsim.sparse.network.network import Edges, Network
+from hpcsim.sparse.network.rounds import OWN_LEAST
+from hpcsim.sparse.network.rules import (
+    BAND_ROUNDS,
+    BAND_SENT,
+    DUE,
+    DUE_AT,
+    FINISHED,
+    LEVEL,
+    ROUND,
+    SENT,
+    SLOT_WORDS,
+    WIDTH,
+    Rules,
+    Run,
+)
+from hpcsim.sparse.network.spread import each
+from hpcsim.steps.team import Tally, Team, Variables, launch_team
+from hpcsim.steps.values import Sum
+
+_ANY_ITEM = frozenset({(0, None)})
+
+# A launch returns after about so many vertices and edges of dense rounds, or so many rounds, so
+# that a signal is heard.
+_LAUNCH_WORK, _LAUNCH_ROUNDS = 2**35, 2**14
+
+
+class Memory:
+    """What a network keeps for the programs whose totals have one dtype."""
+
+    def __init__(self, network: Network, dtype: np.dtype[Any], rules: Rules) -> None:
+        xp, held = network.context.xp, network.held
+        entries = max(e.push.entries for e in (network.inner, network.outer) if e)
+        pieces = min(held, entries // rules.tuning.row) + entries // rules.tuning.piece
+        if "lists" not in network.kept:
+            network.kept["lists"] = xp.empty(5 * held + 2 * pieces, "i4"), xp.empty(held, "i4")
+        self.lists, self.marks = network.kept["lists"]
+        self.shared = network.field(dtype=dtype) if network.outer else None
+        self.outbox = self.shared.storage.array[0] if self.shared else xp.empty(2 * held, dtype)
+        self.counts, self.reals = (xp.zeros(3 * SLOT_WORDS, each) for each in ("i8", "f8"))
+        self.least = xp.full(3 * SLOT_WORDS, rules.top, dtype)
+        self.gate, self.report = xp.zeros(64, "i4"), xp.zeros(3 * SLOT_WORDS, "i8")
+        self.parts = _parts(self.report, dtype)
+
+
+def _parts(report: Any, dtype: np.dtype[Any]) -> tuple[Any, Any, Any]:
+    integers, levels, sums = (report[n * SLOT_WORDS :][:SLOT_WORDS] for n in range(3))
+    return integers, levels.view("i8" if dtype.kind == "i" else dtype), sums.view("f8")
+
+
+@cache
+def _named(names: tuple[str, ...]) -> Any:
+    return namedtuple("Arguments", names)
+
+
+class Driver:
+    """One run. `now` is what the team's variables were when its last launch ended."""
+
+    def __init__(
+        self,
+        network: Network,
+        rules: Rules,
+        total: Field,
+        arguments: Mapping[str, Any],
+        real: str,
+        mask: Field | None = None,
+    ) -> None:
+        self.network, self.rules, self.real, self.dtype = network, rules, real, total.dtype
+        self.context, held = network.context, network.held
+        if self.dtype not in network.kept:
+            network.kept[self.dtype] = Memory(network, self.dtype, rules)
+        self.memory = memory = network.kept[self.dtype]
+        self.sums = {name: each for name, each in arguments.items() if isinstance(each, Sum)}
+        self.tallies = {name: Tally(name) for name in self.sums}
+        zero = type(rules.top)()
+        lowest = -rules.top if math.isinf(rules.top) else -(2**63)
+        lists = [0, 2 * held, 4 * held, 5 * held, 0, 2 * held]
+        self.now = Variables([*lists, *[0] * (LEVEL - len(lists)), lowest, zero, zero])
+        self.run = Run(
+            rules,
+            self.now,
+            _named(tuple(arguments))(**{**arguments, **self.tallies}),
+            tuple(self.tallies.values()),
+            mask and mask.storage.array[0],
+            total.storage.array[0],
+            memory.outbox,
+            network.owned,
+            held,
+            network.inner.push.entries + (network.outer.push.entries if network.outer else 0),
+            memory.lists,
+            memory.marks,
+            memory.counts,
+            memory.reals,
+            memory.least,
+            memory.gate,
+            Table("int32", 3 * rules.tuning.buffer),
+            Table("int32", 16),
+            memory.parts,
+        )
+
+    def start(self, phases: Any, *given: Any) -> None:
+        work = self.run.entries + self.run.held
+        device = self.context.device
+        launch_team(
+            rounds.stage,
+            device,
+            work,
+            self.run,
+            phases,
+            *given,
+            real=self.real,
+            team=self.rules.tuning.team,
+        )
+
+    def finish(self) -> None:
+        """Collective if there are sums."""
+        integers, levels, sums = _parts(self.context.to_host(self.memory.report), self.dtype)
+        self.now[:] = integers[:LEVEL].tolist() + levels[:3].tolist()
+        for tally, value in zip(self.tallies.values(), sums.tolist()):
+            tally.value = value
+
+    def launch(self, phases: Any, *given: Any) -> None:
+        self.start(phases, *given)
+        self.finish()
+
+    def iterate(self, limit: int, width: float) -> int:
+        """Gives the rounds in which messages were sent."""
+        network, now = self.network, self.now
+        now[WIDTH] = width
+        if network.outer:
+            self._iterate_with_others(limit, width)
+        begins = True
+        while not (network.outer or now[FINISHED]):
+            if self.rules.dense:
+                stride = min(_LAUNCH_ROUNDS, 1 + _LAUNCH_WORK // (1 + self.run.entries))
+                self.launch(rounds.sweep, network.inner.pull, begins, limit, now[ROUND] + stride)
+            else:
+                pause = now[ROUND] + _LAUNCH_ROUNDS
+                self.launch(rounds.iterate, network.inner, begins, limit, pause, width)
+            begins = False
+        for name, each_sum in self.sums.items():
+            each_sum.result.fill(self.tallies[name].value)
+        return now[ROUND]
+
+    def _iterate_with_others(self, limit: int, narrowest: float) -> None:
+        now, rules, allgather = self.now, self.rules, self.context.allgather
+        self.launch(rounds.begin)
+        while True:
+            if not (rules.dense or any(allgather(now[DUE] > now[DUE_AT]))):
+                if not rules.ordered:
+                    return
+                self.launch(rounds.find_least)
+                leasts, sent = zip(*allgather((now[OWN_LEAST], now[SENT] - now[BAND_SENT])))
+                if min(leasts) >= rules.top:
+                    return
+                band = now[WIDTH], narrowest, now[BAND_ROUNDS], max(sent)
+                level, now[WIDTH] = rounds.next_band(rules, min(leasts), *band)
+                self.launch(rounds.release, level)
+            acted = now[DUE_AT], now[DUE] - now[DUE_AT]
+            self.launch(_act, self.network.inner.push)
+            if self.tallies:
+                parts = allgather([tally.value for tally in self.tallies.values()])
+                for tally, values in zip(self.tallies.values(), zip(*parts)):
+                    tally.value = math.fsum(values)
+            if rules.until:
+                self.launch(_test, limit)
+            if now[ROUND] >= limit or (rules.until and any(allgather(now[FINISHED]))):
+                return
+            self.multiply(*acted)
+            now[ROUND] += 1
+            now[BAND_ROUNDS] += 1
+
+    def multiply(self, first: int, count: int) -> None:
+        """Send what the vertices at these places of the lists have put in the outbox.
+
+        The edges within the rank are taken while the outbox travels to the others.
+        """
+        device, inner, outer = self.context.device, self.network.inner, self.network.outer
+        if not outer:
+            return self.launch(_multiply_alone, inner, first, count)
+        reads = [(self.memory.shared, _ANY_ITEM)]
+        exchange = Exchange.of(reads)
+        device.fork("side")
+        with device.stream("side"):
+            exchange.pack(reads)
+            exchange.channel.start()
+        self.start(rounds.multiply, inner)
+        with device.stream("side"):
+            exchange.channel.finish()
+            exchange.unpack(reads)
+        device.join("side")
+        self.finish()
+        self.launch(_multiply_ghosts, outer, first, count)
+
+
+def _act(team: Team, run: Run, rows: Any) -> None:
+    rounds.act(team, run, rows, False)
+
+
+def _test(team: Team, run: Run, limit: int) -> None:
+    run.now[FINISHED] = rounds.is_over(run, limit)
+
+
+def _multiply_alone(team: Team, run: Run, edges: Edges, first: int, count: int) -> None:
+    rounds.multiply(team, run, edges)
+    rounds.withdraw(team, run, first, count)
+
+
+def _multiply_ghosts(team: Team, run: Run, edges: Edges, first: int, count: int) -> None:
+    if not run.rules.dense:
+        forget_enlisted(run)
+        each(team, run.held - run.owned, 1, _enlist_ghost, team, run, edges.push)
+        meet(team, run)
+    _multiply_alone(team, run, edges, first, count)
+
+
+def _enlist_ghost(index: int, _: int, team: Team, run: Run, rows: Any) -> None:
+    ghost = run.owned + index
+    if run.outbox[ghost] != run.rules.identity:
+        enlist(team, run, ghost, rows.starts[ghost + 1] - rows.starts[ghost], True)

@@ -1,0 +1,146 @@
+"""Each algorithm gives what SciPy or igraph does, on graphs that take every path of the engine."""
+
+import functools
+
+import igraph
+import numpy as np
+import pytest
+import scipy.sparse
+from hpcsim_graph import algorithms
+from hpcsim_graph.adjacency import Adjacency
+from hpcsim_graph.algorithms import Graph
+from hpcsim_graph.rmat import rmat
+from scipy.sparse import csgraph
+
+import hpcsim
+
+
+def drawn(vertices, sources, targets, directed=False):
+    weights = np.random.default_rng(0).integers(0, 64, len(sources)).astype(np.float32) / 4
+    ends = (np.array(each, int) for each in (sources, targets))
+    return Adjacency.from_edges(vertices, *ends, weights, directed=directed)
+
+
+def lattice(side):
+    at = np.arange(side * side).reshape(side, side)
+    return drawn(side**2, [*at[1:].flat, *at[:, 1:].flat], [*at[:-1].flat, *at[:, :-1].flat])
+
+
+def islands():
+    """A wheel, a clique, a path and some vertices with no edge, in scrambled order."""
+    rim, (left, right) = np.arange(1, 3000), np.triu_indices(70, 1)
+    sources = np.concatenate([0 * rim, rim, 3000 + left, np.arange(3100, 3400)])
+    targets = np.concatenate([rim, rim % 2999 + 1, 3000 + right, np.arange(3101, 3401)])
+    names = np.random.default_rng(1).permutation(3500)
+    return drawn(3500, names[sources], names[targets])
+
+
+GRAPHS = {
+    "rmat": lambda: rmat(12),
+    "directed": lambda: rmat(12, directed=True),
+    "lattice": lambda: lattice(30),
+    "islands": islands,
+    "one edge": lambda: drawn(2, [1], [0], directed=True),
+    "no edge": lambda: drawn(1, [], []),
+}
+
+
+@functools.cache
+def prepared(name, context):
+    adjacency = GRAPHS[name]()
+    return adjacency, Graph(None if context.rank else adjacency, context)
+
+
+@pytest.fixture(params=GRAPHS)
+def case(request, context):
+    return prepared(request.param, context)
+
+
+def matrix_of(adjacency):
+    parts = adjacency.weights.astype(float), adjacency.targets, adjacency.starts
+    return scipy.sparse.csr_array(parts, (adjacency.vertices,) * 2)
+
+
+def peer_of(adjacency, directed=False):
+    sources = np.repeat(np.arange(adjacency.vertices), np.diff(adjacency.starts))
+    edges = np.column_stack([sources, adjacency.targets])
+    return igraph.Graph(adjacency.vertices, edges.tolist(), directed).simplify()
+
+
+def assert_gathers(field, expected, **tolerance):
+    if (found := field.gather()) is not None:
+        np.testing.assert_allclose(found, expected, **{"rtol": 0} | tolerance)
+
+
+def sources_of(adjacency):
+    return int(np.diff(adjacency.starts).argmax()), adjacency.vertices - 1
+
+
+@pytest.mark.mpi
+def test_bfs_counts_the_fewest_hops(case):
+    adjacency, graph = case
+    for source in sources_of(adjacency):
+        hops = csgraph.dijkstra(matrix_of(adjacency), indices=source, unweighted=True)
+        assert_gathers(algorithms.bfs(graph, source), hops.clip(max=algorithms.UNREACHED))
+
+
+@pytest.mark.mpi
+def test_sssp_finds_the_lightest_paths(case):
+    adjacency, graph = case
+    for source in sources_of(adjacency):
+        distances = csgraph.dijkstra(matrix_of(adjacency), indices=source)
+        assert_gathers(algorithms.sssp(graph, source), distances)
+
+
+@pytest.mark.mpi
+def test_pagerank_reaches_the_stationary_scores(case):
+    adjacency, graph = case
+    ranks = algorithms.pagerank(graph, tolerance=1e-8)
+    assert_gathers(ranks.scores, peer_of(adjacency, True).pagerank(), rtol=1e-4)
+    assert algorithms.pagerank(graph, tolerance=1e-3).iterations < 48
+
+
+@pytest.mark.mpi
+def test_pagerank_makes_the_iterations_that_are_asked_for(context):
+    adjacency, graph = prepared("directed", context)
+    edges, degrees = matrix_of(adjacency) != 0, np.diff(adjacency.starts)
+    scores = np.full(adjacency.vertices, 1 / adjacency.vertices)
+    for count in range(4):
+        ranks = algorithms.pagerank(graph, 0.7, count)
+        assert ranks.iterations == count
+        assert_gathers(ranks.scores, scores, rtol=1e-5)
+        spread = (0.3 + 0.7 * scores[degrees == 0].sum()) / adjacency.vertices
+        scores = spread + 0.7 * (edges.T @ (scores / degrees.clip(1)))
+
+
+@pytest.mark.mpi
+def test_components_are_named_by_their_least_vertex(case):
+    adjacency, graph = case
+    _, groups = csgraph.connected_components(matrix_of(adjacency), directed=False)
+    assert_gathers(algorithms.components(graph), np.unique(groups, return_index=True)[1][groups])
+
+
+@pytest.mark.mpi
+def test_triangles_are_counted_at_each_vertex(case):
+    adjacency, graph = case
+    peer = peer_of(adjacency)
+    degrees = np.array(peer.degree())
+    closed = np.array(peer.transitivity_local_undirected(mode="zero"))
+    assert_gathers(algorithms.triangles(graph), np.rint(closed * degrees * (degrees - 1) / 2))
+
+
+@pytest.mark.mpi
+def test_kcore_gives_the_core_numbers(case):
+    adjacency, graph = case
+    assert_gathers(algorithms.kcore(graph), peer_of(adjacency).coreness())
+
+
+def test_what_has_no_answer_is_refused():
+    graph = Graph(Adjacency.from_edges(3, [0, 1], [1, 2], [1.0, -2.0]))
+    with pytest.raises(hpcsim.InputError, match="one is -2"):
+        algorithms.sssp(graph, 0)
+    for source in (-1, 3, 0.5):
+        with pytest.raises(hpcsim.InputError, match="not among the graph's 3 vertices"):
+            algorithms.bfs(graph, source)
+    with pytest.raises(hpcsim.InputError, match="damping"):
+        algorithms.pagerank(graph, 1.0)
