@@ -118,8 +118,8 @@ class Camera:
 
 
 def _threshold(sample: Singles) -> float:
-    """Found twice, so that the hottest pixels hide no others."""
-    level = math.inf
+    """Found twice, so that the hottest pixels hide no others. Dead pixels are 0 in `sample`."""
+    level, sample = math.inf, sample[sample != 0] if sample.any() else sample
     for _ in range(2):
         kept = sample[sample <= level].astype(float)
         level = float(kept.mean() + _HOT_DEVIATIONS * kept.std())
