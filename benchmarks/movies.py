@@ -26,6 +26,9 @@ from hpcsim_cryoem.formats.movies import open_movie, read_image
 from hpcsim_cryoem.formats.star import read_star
 from hpcsim_cryoem.motion.camera import Camera
 from hpcsim_cryoem.motion.correction import Treatment, correct
+from hpcsim_cryoem.preprocess.blobs import pick_blobs
+from hpcsim_cryoem.preprocess.defocus import find_ctf
+from hpcsim_cryoem.preprocess.peaks import Rules
 
 import hpcsim
 
@@ -85,15 +88,11 @@ def judge(name, folder, count):
 
 
 def memory(options):
-    from hpcsim_cryoem.preprocess.blobs import pick_blobs
-    from hpcsim_cryoem.preprocess.defocus import find_ctf
-    from hpcsim_cryoem.preprocess.peaks import Rules
-
     context, pool = hpcsim.Context(options.device), ThreadPoolExecutor(CORES)
     series = read_micrographs(Path("set/movies.star"), label=MOVIE)
     movie, optics = open_movie(series.paths[0]), series.optics[0]
     counts = movie.read(np.empty(movie.shape, movie.dtype), 0, pool.map)
-    rules, rounds = Rules(0.8 * diameter_A(), 1.1 * diameter_A()), []
+    rules, rounds = Rules(0.7 * diameter_A(), diameter_A()), []
     with context.as_default():
         camera = Camera(read_image(Path("set/gain.mrc")))
         for _ in range(6):

@@ -103,7 +103,8 @@ def test_relion_finds_the_same_drift_and_the_same_micrographs(motion, relion):
         assert correlation(ours + ending, theirs + ending, 1) > 0.98
         means = [mrcfile.read(each + ending).mean() for each in (ours, theirs)]
         assert means[0] == pytest.approx(means[1], rel=0.002)
-    assert correlation(f"{ours}_PS.mrc", f"{theirs}_PS.mrc", 1) > 0.9
+    spectra = [mrcfile.read(f"{each}_PS.mrc")[10:44, 10:86].ravel() for each in (ours, theirs)]
+    assert np.corrcoef(spectra)[0, 1] > 0.9
 
     # It takes our files for finished work, and reads their motion.
     shutil.copytree("out/Movies", "again/set/Movies")

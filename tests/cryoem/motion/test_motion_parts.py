@@ -32,7 +32,7 @@ def test_frames_are_moved_by_the_model_in_relions_sense(context):
     moved = context.to_host(aligned_sums(*on_device, motion, np.eye(3)))
     assert moved.shape == (3, 150, 203)
     assert (moved - scene(x, y))[:, 12:-12, 12:-12].std((1, 2)).max() < 0.03 * scene(x, y).std()
-    assert abs(moved[0] - scene(x, y))[:-1].max() < 0.6
+    assert abs(moved[0] - scene(x, y)).max() < 0.6
 
 
 @pytest.mark.parametrize(("count", "dose", "shape"), [(40, 1.5, (48, 66)), (7, 9.0, (32, 44))])

@@ -1,9 +1,7 @@
 """The job `motion`: from movies to micrographs."""
 
 import math
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,12 +20,12 @@ from hpcsim_cryoem.formats.micrographs import (
 from hpcsim_cryoem.formats.motion import write_motion
 from hpcsim_cryoem.formats.movies import Movie, open_movie
 from hpcsim_cryoem.formats.mrc import write_map
+from hpcsim_cryoem.jobs.aliases import with_aliases
 from hpcsim_cryoem.jobs.flags import relion_job
 from hpcsim_cryoem.motion.camera import Camera, read_defects, size_of
 from hpcsim_cryoem.motion.correction import correct
 from hpcsim_cryoem.motion.fit import local_shifts
 from hpcsim_cryoem.motion.settings import MotionSettings
-from hpcsim_cryoem.motion.spectrum import spectrum_pixel_A
 from hpcsim_cryoem.preprocess.series import over_series, written
 from hpcsim_cryoem.reports.drift import write_drift_report
 
@@ -122,7 +120,7 @@ def _correct(
     optics, to_host = series.optics_of(row), hpcsim.default_context().to_host
     try:
         camera = camera or Camera(np.ones(frames.shape[1:], np.float32))
-        done = correct(frames, camera, settings.treatment(optics))
+        done = correct(frames, camera, treatment := settings.treatment(optics))
     except hpcsim.KernelError:
         raise
     except hpcsim.InputError as error:
@@ -132,7 +130,7 @@ def _correct(
         if image is not None:
             write_map(path, to_host(image), pixel_A, float16=settings.float16)
     if done.spectrum is not None:
-        write_map(paths[-1], to_host(done.spectrum), spectrum_pixel_A(pixel_A))
+        write_map(paths[-1], to_host(done.spectrum), treatment.spectrum_pixel_A)
 
     folder = paths[0].parents[series.stems[row].count("/")]
     inputs = {
@@ -229,13 +227,4 @@ _job = relion_job(
 )  # fmt: skip
 
 
-@contextmanager
-def _command(given: hpcsim.Command) -> Iterator[None]:
-    """The GUI always gives the dose, and says "no" to its weights by leaving their flag out."""
-    if "pipeline_control" in given.flags:
-        given.flags.setdefault("dose_weighting", "false")
-    with _job.command(given):
-        yield
-
-
-job = replace(_job, command=_command)
+job = with_aliases(_job, {}, off_if_absent=["dose_weighting"])

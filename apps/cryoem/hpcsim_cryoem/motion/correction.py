@@ -10,8 +10,11 @@ from hpcsim_cryoem.imaging.dose import harm
 from hpcsim_cryoem.motion.camera import Camera
 from hpcsim_cryoem.motion.fit import fit_motion
 from hpcsim_cryoem.motion.reduced import Reduced
-from hpcsim_cryoem.motion.spectrum import amplitude_spectrum, spectrum_pixel_A
 from hpcsim_cryoem.motion.sums import aligned_sums, dose_factors, mixed
+from hpcsim_cryoem.preprocess.thon import amplitude_spectrum
+
+_SPECTRUM_PIXEL_A = 1.4
+"""The finest, as in RELION."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,10 @@ class Treatment:
     spectrum_frames: int = 0
     """Also give the amplitude spectrum of sums of so many frames."""
     spectrum_size: int = 512
+
+    @property
+    def spectrum_pixel_A(self) -> float:
+        return max(self.pixel_A * self.binning, _SPECTRUM_PIXEL_A)
 
 
 @dataclass(frozen=True)
@@ -71,7 +78,7 @@ def correct(frames: Array, camera: Camera, treatment: Treatment) -> Corrected:
     if len(ones):
         plain = sums[0].copy() if shape == full else mixed(sums[:1], pixel_A, shape)
     if len(groups):
-        fraction = pixel_A / spectrum_pixel_A(pixel_A * treatment.binning)
-        spectrum = amplitude_spectrum(of_groups, fraction, treatment.spectrum_size)
+        grid = treatment.spectrum_pixel_A / pixel_A, treatment.spectrum_size
+        spectrum = sum(amplitude_spectrum(image, *grid) for image in of_groups)
     micrograph = mixed(of_dose, pixel_A, shape, of_rates) if weighted else plain
     return Corrected(micrograph, plain if treatment.plain else None, spectrum, motion, fit.error_px)

@@ -88,6 +88,14 @@ def mixed(
     return hpcsim.fft.irfftn(total, shape)
 
 
+def _wrapped(place: int, size: int) -> int:
+    return place - size if place >= size else place
+
+
+def _weighed(frames: Array, gain: Array, frame: int, places: Any, weights: Any) -> Any:
+    return sum(frames[frame, at] * gain[at] * weight for at, weight in zip(places, weights))
+
+
 @hpcsim.range_kernel
 def _move(
     at: Any,
@@ -115,13 +123,16 @@ def _move(
     x, y = left + dx // _FRACTIONS - _TAPS // 2 + 1, top + dy // _FRACTIONS - _TAPS // 2 + 1
     place, lines = (y * width + x) % len(gain), tuple(0.0 for _ in down)
     for row in range(1 - _TAPS, _ROWS):
-        near = min(place, len(gain) - _TILE - _TAPS + 1) + lane
-        line = sum(frames[frame, near + n] * gain[near + n] * w for n, w in enumerate(across))
+        near = [place + lane + tap for tap in range(_TAPS)]
+        if place + _TILE + _TAPS <= len(gain):
+            line = _weighed(frames, gain, frame, near, across)
+        else:
+            line = _weighed(frames, gain, frame, [_wrapped(n, len(gain)) for n in near], across)
         lines = (*lines[1:], line)
         if row >= 0 and left + lane >= start:
             value = sum(weight * each for weight, each in zip(down, lines))
             moved[frame, group * _ROWS + row, left + lane] = value
-        place += width - (len(gain) if place + width >= len(gain) else 0)
+        place = _wrapped(place + width, len(gain))
 
 
 @hpcsim.range_kernel(approximate=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 import hpcsim
 from hpcsim_cryoem.imaging.poses import Reals
+from hpcsim_cryoem.reports.series import list_skipped
 
 _LISTED = 20
 
@@ -20,9 +21,9 @@ def write_drift_report(
     first_frame: int,
 ) -> None:
     """`names` are of all the movies, and the rest is in Å, for the `rows` that were not skipped."""
-    report, skipped = hpcsim.Report("Motion"), sorted(set(range(len(names))) - set(rows))
+    report = hpcsim.Report("Motion")
     medians = {f"{name} (median, Å)": float(np.median(each)) for name, each in drift.items()}
-    report.facts({"Micrographs": len(rows), "Skipped": len(skipped), **medians})
+    report.facts({"Micrographs": len(rows), "Skipped": len(names) - len(rows), **medians})
     shown = {name: drift[name] for name in ("Total", "Early", "Local")}
     report.curves("Drift of each movie", np.add(rows, 1), shown, "Movie", "Drift (Å)")
 
@@ -40,6 +41,5 @@ def write_drift_report(
     worst = order[:_LISTED]
     table = {f"{name} (Å)": each[worst] for name, each in drift.items()}
     report.table("The most drift", {"Movie": [names[rows[n]] for n in worst], **table})
-    if skipped:
-        report.table("Skipped (summary.json says why)", {"Movie": [names[n] for n in skipped]})
+    list_skipped(report, names, rows)
     report.write(path)
