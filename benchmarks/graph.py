@@ -6,6 +6,7 @@ Python, until the answer is complete on the device. PageRank's is for one of 20 
 """
 
 import argparse
+import dataclasses
 import functools
 import statistics
 import time
@@ -79,11 +80,11 @@ def timed(name, call, wait=lambda: None, seconds=0.3):
 
 def measure(name, context, options):
     """Gives the ratios to Gunrock."""
+    if options.cap:
+        return measure_capped(name, context, options.cap)
     adjacency = None if context.rank else make(name)
     source = context.once(lambda: int(np.diff(adjacency.starts).argmax()))
-    size = context.once(lambda: adjacency.starts.nbytes + 8 * adjacency.targets.size)
-    cap = options.cap and int(options.cap * size)
-    milliseconds, graph = timed("", lambda: algorithms.Graph(adjacency, context, cap), seconds=0)
+    milliseconds, graph = timed("", lambda: algorithms.Graph(adjacency, context), seconds=0)
     say = functools.partial(print, flush=True) if context.rank == 0 else lambda _: None
     say(f"{name}: {graph.edges:,} edges, prepared in {milliseconds / 1e3:.2f} s")
     own, answers, ratios = {}, {}, []
@@ -106,6 +107,21 @@ def measure(name, context, options):
             ratio = milliseconds / own[algorithm]
             say(f"  {peer} {algorithm:11}{milliseconds:10.1f} ms, {ratio:.1f} times ours{verdict}")
     return ratios
+
+
+def measure_capped(name, context, share):
+    """PageRank without weights, when the GPU may hold only a share of the graph's bytes."""
+    adjacency = dataclasses.replace(make(name), weights=None)
+    cap = int(share * (adjacency.starts.nbytes + adjacency.targets.nbytes))
+    found = []
+    for where, most in ((context, cap), (hpcsim.Context("cpu"), None)):
+        graph = algorithms.Graph(adjacency, where, most)
+        milliseconds, scores = timed("pagerank", calls(graph, 0)["pagerank"], where.synchronize)
+        found.append(scores.gather())
+        held = f"{graph.network.gpu_share:.0%} of the edges in {cap / 1e6:.0f} MB"
+        print(f"{name}, {held if most else 'CPU alone'}: {milliseconds:.2f} ms", flush=True)
+    print(f"  the scores differ by at most {np.abs(found[0] / found[1] - 1).max():.1e}, relative")
+    return []
 
 
 if __name__ == "__main__":

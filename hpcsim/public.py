@@ -38,6 +38,7 @@ from hpcsim.sparse.matrix import SparseMatrix
 from hpcsim.sparse.network.components import label_components
 from hpcsim.sparse.network.network import Network
 from hpcsim.sparse.network.program import VertexProgram
+from hpcsim.sparse.network.semiring import Semiring
 from hpcsim.sparse.network.triangles import count_triangles
 from hpcsim.sparse.partition import partition_rows
 from hpcsim.sparse.rows import SparseKernel, sparse_rows
@@ -95,6 +96,7 @@ __all__ = [
     "SavedFields",
     "Schedule",
     "Selection",
+    "Semiring",
     "Series",
     "Settings",
     "Simulation",

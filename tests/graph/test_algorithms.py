@@ -144,3 +144,27 @@ def test_what_has_no_answer_is_refused():
             algorithms.bfs(graph, source)
     with pytest.raises(hpcsim.InputError, match="damping"):
         algorithms.pagerank(graph, 1.0)
+
+
+@hpcsim.range_kernel
+def join_around(vertex, targets, vertices, reach):
+    for number in range(2 * reach):
+        other = vertex - reach + number + (number >= reach)
+        targets[2 * reach * vertex + number] = other % vertices
+
+
+@pytest.mark.long
+def test_more_entries_than_32_bits_count(context):
+    """A ring, with each vertex joined to those within a reach. It takes 18 GB on the host."""
+    vertices, reach = 2**21, 520
+    if hpcsim.host_memory() < 40e9:
+        pytest.skip("the host has less than 40 GB")
+    targets = np.empty(2 * reach * vertices, np.int32)
+    hpcsim.run_on_host(join_around, vertices, targets, vertices, reach)
+    graph = Graph(Adjacency(2 * reach * np.arange(vertices + 1), targets, None, directed=False))
+    assert graph.network.entries > 2**31
+    apart = np.minimum(np.arange(vertices), vertices - np.arange(vertices))
+    assert_gathers(algorithms.bfs(graph, 0), -(-apart // reach))
+    assert_gathers(algorithms.pagerank(graph, iterations=2).scores, 1 / vertices, rtol=1e-4)
+    assert_gathers(algorithms.components(graph), 0)
+    assert_gathers(algorithms.kcore(graph), 2 * reach)

@@ -12,7 +12,7 @@ from hpcsim.kernels.team.operations import barrier, fetch_min, replace
 from hpcsim.parallel.exchange import Exchange
 from hpcsim.parallel.field import Field
 from hpcsim.sparse.network.edges import Rows, end_of
-from hpcsim.sparse.network.network import Network
+from hpcsim.sparse.network.network import ANY_ITEM, Network
 from hpcsim.sparse.network.spread import each
 from hpcsim.steps.team import Team, launch_team
 
@@ -32,7 +32,7 @@ def label_components(network: Network) -> Field:
     """Collective. For each vertex, the least one that a path joins it to, whichever way it runs."""
     context, labels, held = network.context, network.field(dtype=np.int32), network.held
     if network.outer:
-        reads = [(network.ids, frozenset({(0, None)}))]
+        reads = [(network.ids, ANY_ITEM)]
         Exchange.of(reads).run(reads)
     arrays = (each.storage.array[0] for each in (labels, network.ids))
     forest = _Forest(
@@ -53,7 +53,7 @@ def _join_ranks(network: Network, labels: Field) -> None:
 
     context, owned, held = network.context, network.owned, network.held
     here = context.to_host(labels.storage.array[0, :held])
-    reads = [(labels, frozenset({(0, None)}))]
+    reads = [(labels, ANY_ITEM)]
     Exchange.of(reads).run(reads)
     home = context.to_host(labels.storage.array[0, owned:held])
     own = np.unique(here[owned:].astype(np.int64) << 32 | home)

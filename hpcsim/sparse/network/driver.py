@@ -2,18 +2,19 @@
 
 import math
 from collections import namedtuple
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from hpcsim.devices.device import Array
 from hpcsim.kernels.team.reading import Table
+from hpcsim.parallel.context import Context
 from hpcsim.parallel.exchange import Exchange
-from hpcsim.parallel.field import Field
 from hpcsim.sparse.network import rounds
 from hpcsim.sparse.network.lists import enlist, forget_enlisted, meet
-from hpcsim.sparse.network.network import Edges, Network
+from hpcsim.sparse.network.network import ANY_ITEM, Edges, Network
 from hpcsim.sparse.network.rounds import OWN_LEAST
 from hpcsim.sparse.network.rules import (
     BAND_ROUNDS,
@@ -33,7 +34,9 @@ from hpcsim.sparse.network.spread import each
 from hpcsim.steps.team import Tally, Team, Variables, launch_team
 from hpcsim.steps.values import Sum
 
-_ANY_ITEM = frozenset({(0, None)})
+TOTALS = ("float32", "float64", "int32", "int64")
+
+Multiply = Callable[[int, int], None]
 
 # A launch returns after about so many vertices and edges of dense rounds, or so many rounds, so
 # that a signal is heard.
@@ -41,15 +44,18 @@ _LAUNCH_WORK, _LAUNCH_ROUNDS = 2**35, 2**14
 
 
 class Memory:
-    """What a network keeps for the programs whose totals have one dtype."""
+    """What a network keeps on one device, for the programs whose totals have one dtype."""
 
-    def __init__(self, network: Network, dtype: np.dtype[Any], rules: Rules) -> None:
-        xp, held = network.context.xp, network.held
+    def __init__(
+        self, network: Network, context: Context, dtype: np.dtype[Any], rules: Rules
+    ) -> None:
+        xp, held = context.xp, network.held
         entries = max(e.push.entries for e in (network.inner, network.outer) if e)
         pieces = min(held, entries // rules.tuning.row) + entries // rules.tuning.piece
-        if "lists" not in network.kept:
-            network.kept["lists"] = xp.empty(5 * held + 2 * pieces, "i4"), xp.empty(held, "i4")
-        self.lists, self.marks = network.kept["lists"]
+        if (key := (context, "lists")) not in network.kept:
+            empty = xp.empty if network.gpu_share == 1 else context.device.reachable
+            network.kept[key] = empty(5 * held + 2 * pieces, "i4"), xp.empty(held, "i4")
+        self.lists, self.marks = network.kept[key]
         self.shared = network.field(dtype=dtype) if network.outer else None
         self.outbox = self.shared.storage.array[0] if self.shared else xp.empty(2 * held, dtype)
         self.counts, self.reals = (xp.zeros(3 * SLOT_WORDS, each) for each in ("i8", "f8"))
@@ -75,16 +81,20 @@ class Driver:
         self,
         network: Network,
         rules: Rules,
-        total: Field,
+        context: Context,
+        total: Array,
         arguments: Mapping[str, Any],
         real: str,
-        mask: Field | None = None,
+        mask: Array = None,
     ) -> None:
         self.network, self.rules, self.real, self.dtype = network, rules, real, total.dtype
-        self.context, held = network.context, network.held
-        if self.dtype not in network.kept:
-            network.kept[self.dtype] = Memory(network, self.dtype, rules)
-        self.memory = memory = network.kept[self.dtype]
+        self.context, held = context, network.held
+        if (key := (context, self.dtype)) not in network.kept:
+            if network.gpu_share < 1:
+                for other in TOTALS:
+                    network.kept.pop((context, np.dtype(other)), None)
+            network.kept[key] = Memory(network, context, self.dtype, rules)
+        self.memory = memory = network.kept[key]
         self.sums = {name: each for name, each in arguments.items() if isinstance(each, Sum)}
         self.tallies = {name: Tally(name) for name in self.sums}
         zero = type(rules.top)()
@@ -96,8 +106,8 @@ class Driver:
             self.now,
             _named(tuple(arguments))(**{**arguments, **self.tallies}),
             tuple(self.tallies.values()),
-            mask and mask.storage.array[0],
-            total.storage.array[0],
+            mask,
+            total,
             memory.outbox,
             network.owned,
             held,
@@ -128,7 +138,6 @@ class Driver:
         )
 
     def finish(self) -> None:
-        """Collective if there are sums."""
         integers, levels, sums = _parts(self.context.to_host(self.memory.report), self.dtype)
         self.now[:] = integers[:LEVEL].tolist() + levels[:3].tolist()
         for tally, value in zip(self.tallies.values(), sums.tolist()):
@@ -138,26 +147,30 @@ class Driver:
         self.start(phases, *given)
         self.finish()
 
-    def iterate(self, limit: int, width: float) -> int:
-        """Gives the rounds in which messages were sent."""
-        network, now = self.network, self.now
-        now[WIDTH] = width
-        if network.outer:
-            self._iterate_with_others(limit, width)
-        begins = True
-        while not (network.outer or now[FINISHED]):
-            if self.rules.dense:
-                stride = min(_LAUNCH_ROUNDS, 1 + _LAUNCH_WORK // (1 + self.run.entries))
-                self.launch(rounds.sweep, network.inner.pull, begins, limit, now[ROUND] + stride)
-            else:
-                pause = now[ROUND] + _LAUNCH_ROUNDS
-                self.launch(rounds.iterate, network.inner, begins, limit, pause, width)
-            begins = False
+    def iterate(self, limit: int, width: float, multiply: Multiply | None = None) -> int:
+        """Gives the rounds in which messages were sent. `multiply` replaces the method."""
+        self.network.kept.pop("products", None)
+        self.now[WIDTH] = width
+        if multiply or self.network.outer:
+            self._iterate_from_host(limit, width, multiply or self.multiply)
+        else:
+            self._iterate_on_device(limit, width)
         for name, each_sum in self.sums.items():
             each_sum.result.fill(self.tallies[name].value)
-        return now[ROUND]
+        return self.now[ROUND]
 
-    def _iterate_with_others(self, limit: int, narrowest: float) -> None:
+    def _iterate_on_device(self, limit: int, width: float) -> None:
+        now, edges, begins = self.now, self.network.inner, True
+        while not now[FINISHED]:
+            if self.rules.dense:
+                stride = min(_LAUNCH_ROUNDS, 1 + _LAUNCH_WORK // (1 + self.run.entries))
+                self.launch(rounds.sweep, edges.pull, begins, limit, now[ROUND] + stride)
+            else:
+                pause = now[ROUND] + _LAUNCH_ROUNDS
+                self.launch(rounds.iterate, edges, begins, limit, pause, width)
+            begins = False
+
+    def _iterate_from_host(self, limit: int, narrowest: float, multiply: Multiply) -> None:
         now, rules, allgather = self.now, self.rules, self.context.allgather
         self.launch(rounds.begin)
         while True:
@@ -171,19 +184,23 @@ class Driver:
                 band = now[WIDTH], narrowest, now[BAND_ROUNDS], max(sent)
                 level, now[WIDTH] = rounds.next_band(rules, min(leasts), *band)
                 self.launch(rounds.release, level)
-            acted = now[DUE_AT], now[DUE] - now[DUE_AT]
-            self.launch(_act, self.network.inner.push)
-            if self.tallies:
+            acted = self.act(limit)
+            if self.tallies and self.context.size > 1:
                 parts = allgather([tally.value for tally in self.tallies.values()])
                 for tally, values in zip(self.tallies.values(), zip(*parts)):
                     tally.value = math.fsum(values)
-            if rules.until:
                 self.launch(_test, limit)
-            if now[ROUND] >= limit or (rules.until and any(allgather(now[FINISHED]))):
+            if any(allgather(now[FINISHED])) if rules.until else now[FINISHED]:
                 return
-            self.multiply(*acted)
+            multiply(*acted)
             now[ROUND] += 1
             now[BAND_ROUNDS] += 1
+
+    def act(self, limit: int) -> tuple[int, int]:
+        """Apply at the vertices that are due. Gives the first and the count of their places."""
+        acted = self.now[DUE_AT], self.now[DUE] - self.now[DUE_AT]
+        self.launch(_act, self.network.inner.push, limit)
+        return acted
 
     def multiply(self, first: int, count: int) -> None:
         """Send what the vertices at these places of the lists have put in the outbox.
@@ -193,7 +210,7 @@ class Driver:
         device, inner, outer = self.context.device, self.network.inner, self.network.outer
         if not outer:
             return self.launch(_multiply_alone, inner, first, count)
-        reads = [(self.memory.shared, _ANY_ITEM)]
+        reads = [(self.memory.shared, ANY_ITEM)]
         exchange = Exchange.of(reads)
         device.fork("side")
         with device.stream("side"):
@@ -208,8 +225,9 @@ class Driver:
         self.launch(_multiply_ghosts, outer, first, count)
 
 
-def _act(team: Team, run: Run, rows: Any) -> None:
+def _act(team: Team, run: Run, rows: Any, limit: int) -> None:
     rounds.act(team, run, rows, False)
+    _test(team, run, limit)
 
 
 def _test(team: Team, run: Run, limit: int) -> None:

@@ -63,7 +63,11 @@ def placed(rows: Rows, device: Device, share: float = 1) -> Rows:
     split = min(rows.entries, -(-int(rows.entries * (1 - share)) // 32) * 32)
 
     def near(array: Any) -> Array:
-        return None if array is None else device.xp.asarray(array[split:])
+        if array is None or device.xp is np:
+            return array if array is None else array[split:]
+        copy = device.xp.empty(len(array) - split, array.dtype)
+        copy.set(array[split:])  # `asarray` would pin as much again on the host.
+        return copy
 
     def far(array: Any) -> HostArray | None:
         if array is None:

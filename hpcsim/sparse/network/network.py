@@ -8,6 +8,7 @@ import numpy.typing as npt
 
 from hpcsim.devices.device import HostArray
 from hpcsim.errors import InputError
+from hpcsim.kernels.form import Reach
 from hpcsim.parallel.context import Context, default_context
 from hpcsim.parallel.field import Field
 from hpcsim.parallel.index_layout import IndexLayout
@@ -15,11 +16,15 @@ from hpcsim.sparse.network.edges import Rows, placed, transposed
 
 MOST_VERTICES = 2**31 - 1
 
+ANY_ITEM: Reach = frozenset({(0, None)})
+"""What an exchange is told of a field whose ghosts are all wanted."""
+
 # Vertices with no more edges than this keep their order, and so whatever locality it has.
 _FEW_EDGES = 8
 
-# What a program's lists, marks, vectors and a few fields take on a device.
-_VERTEX_BYTES = 72
+# For each vertex, a device holds its id, its degree and a mark; and an outbox and two fields of
+# reals. A program's lists lie there too if all the edges do, and else on the host.
+_VERTEX_BYTES, _VERTEX_REALS, _LIST_BYTES = 12, 4, 20
 
 
 class Edges(NamedTuple):
@@ -114,8 +119,11 @@ class Network:
         if context.device.arranged_for == "gpu":
             room = min(int(0.95 * context.free_bytes()), self._most_bytes or 2**62)
             entries = sum(rows.entries for rows in parts)
-            fixed = (_VERTEX_BYTES + 4 * len(parts)) * self.held + entries // 16
-            share = min(1, (room - fixed) / max(1, entries * parts[0].entry_bytes))
+            starts = sum(4 if rows.entries < 2**31 else 8 for rows in parts)
+            fixed = (_VERTEX_BYTES + _VERTEX_REALS * context.dtype.itemsize + starts) * self.held
+            edges, lists = entries * parts[0].entry_bytes, _LIST_BYTES * self.held + entries // 6
+            if fixed + edges + lists > room:
+                share = min(0.99, (room - fixed) / max(1, edges))
             if share < 0:
                 problem = (
                     f"the graph's vertices alone need {fixed:,} bytes on the GPU, which has room "

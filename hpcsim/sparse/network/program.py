@@ -14,7 +14,8 @@ from hpcsim.kernels.team.operations import fetch_add, fetch_max, fetch_min
 from hpcsim.parallel.context import PRECISIONS
 from hpcsim.parallel.field import Field
 from hpcsim.sparse.network import rules as tunings
-from hpcsim.sparse.network.driver import Driver
+from hpcsim.sparse.network.driver import TOTALS, Driver
+from hpcsim.sparse.network.hybrid import with_host
 from hpcsim.sparse.network.network import Network
 from hpcsim.sparse.network.rules import SLOT_WORDS, Rules, UserFunction
 from hpcsim.sparse.network.spread import add, greater, lesser
@@ -22,7 +23,6 @@ from hpcsim.steps.arguments import plain, precision, types_of
 from hpcsim.steps.values import Sum
 
 _COMBINATIONS = {"sum": (add, fetch_add), "min": (lesser, fetch_min), "max": (greater, fetch_max)}
-_TOTALS = ("float32", "float64", "int32", "int64")
 _PROVIDED = ("round_number", "level")
 _NO_LIMIT = 2**62
 
@@ -64,6 +64,7 @@ class VertexProgram:
         self._names: set[str] = set()
         self._needed: set[str] = set()
         own = combine if callable(combine) else None
+        self._along_edges = {p.name for f in (send, own) for p in _further_parameters(f, 2)}
         for function, given in ((start, 1), (send, 2), (apply, 2), (until, 0), (own, 2)):
             for parameter in _further_parameters(function, given):
                 self._names.add(parameter.name)
@@ -92,11 +93,9 @@ class VertexProgram:
             raise InputError(f"the width must be a positive number, not {width!r}")
         driver = self.driver(network, total, arguments, mask)
         width = float(width or 1) if total.dtype.kind == "f" else math.ceil(width or 1)
-        with total.edit():
-            count = driver.iterate(
-                _NO_LIMIT if rounds is None else min(int(rounds), _NO_LIMIT), width
-            )
-        for each in arguments.values():
+        limit = _NO_LIMIT if rounds is None else min(int(rounds), _NO_LIMIT)
+        count = driver.iterate(limit, width, with_host(driver, self._along_edges))
+        for each in (total, *arguments.values()):
             if isinstance(each, Field):
                 each.storage.fresh = frozenset()
         return count
@@ -117,8 +116,8 @@ class VertexProgram:
         for name, each in (fields | arguments).items():
             if isinstance(each, Field) and each.layout is not network.layout:
                 raise InputError(f"{name} is not a field of this network: use network.field()")
-        if total.dtype.name not in _TOTALS:
-            raise InputError(f"the total must be one of {', '.join(_TOTALS)}, not {total.dtype}")
+        if total.dtype.name not in TOTALS:
+            raise InputError(f"the total must be one of {', '.join(TOTALS)}, not {total.dtype}")
         real = _precision(network, total, arguments)
         key = (
             total.dtype,
@@ -129,7 +128,9 @@ class VertexProgram:
         )
         if key not in self._rules:
             self._rules[key] = self._rules_for(*key[:3])
-        return Driver(network, self._rules[key], total, arguments, real, mask)
+        total_array, mask_array = (each and each.storage.array[0] for each in (total, mask))
+        rules = self._rules[key]
+        return Driver(network, rules, network.context, total_array, arguments, real, mask_array)
 
     def _rules_for(self, dtype: np.dtype[Any], device: str, shared: bool) -> Rules:
         combine, whole = self._combine, dtype.kind == "i"
