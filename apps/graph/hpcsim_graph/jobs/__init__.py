@@ -1,0 +1,1 @@
+"""The jobs: settings, estimates and results."""
