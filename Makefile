@@ -51,6 +51,7 @@ test-wheel: .venv/installed-for-tests
 	env/bin/pip install --quiet --disable-pip-version-check "$$(echo hpcsim-*.whl)[$(RUN_EXTRAS)]"; \
 	env/bin/mpirun -n 2 env/bin/python -m hpcsim run niederer; \
 	env/bin/hpcsim run diffusion; \
+	env/bin/hpcsim run pagerank; \
 	env/bin/mpirun -n 2 env/bin/hpcsim run cryoem-demo --set count=150 --set box_px=24 --set snr=0.5 --set iterations=3; \
 	env/bin/hpcsim cryoem --help > /dev/null; \
 	env/bin/python -c 'import json; error = json.load(open("results/cryoem-demo/summary.json"))["results"]["median_pose_error_deg"]; assert error < 7, error'; \

@@ -24,6 +24,7 @@ PAGES = {
     "tuning": 2,
     "predict": 2,
     "cryoem-imaging": 2,
+    "graph": 2,
 }
 
 

@@ -129,4 +129,6 @@ def _reading(directed: bool, keys: dict[str, Any]) -> Reading:
         return Reading(directed=directed, **keys)
     except pydantic.ValidationError as error:
         problem = error.errors()[0]
-        raise hpcsim.InputError(f"{problem['loc'][0]}: {problem['msg']}") from None
+        raise hpcsim.InputError(
+            ": ".join(map(str, [*problem["loc"][:1], problem["msg"]]))
+        ) from None

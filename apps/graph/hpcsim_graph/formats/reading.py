@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol, Self
 
 import numpy as np
 import pydantic
@@ -11,6 +11,10 @@ from numpy.typing import NDArray
 import hpcsim
 from hpcsim_graph.adjacency import Weights
 from hpcsim_graph.threads import in_threads
+
+
+def _yes_or_no(value: Any) -> Any:
+    return {"yes": True, "no": False}.get(value, value) if isinstance(value, str) else value
 
 
 class Reading(hpcsim.Settings):
@@ -22,19 +26,25 @@ class Reading(hpcsim.Settings):
     """mtx (Matrix Market); edges or csv (an edge a line); snap (the same, split at blanks);
     graphalytics or vertex_edge (NAME.e with NAME.v); or adjacency (a vertex, then its
     neighbours). By default, what the file looks like."""
-    header: bool | None = None
+    header: Annotated[bool | None, pydantic.BeforeValidator(_yes_or_no)] = None
     """Whether an edge list's first line holds headings: true or false."""
     separator: Literal[",", ";", "|", "tab", "space"] | None = None
     """Between an edge list's fields: , ; | tab or space."""
     columns: str | None = None
     """An edge list's source, target and, if it is to have one, weight, by heading or from 1:
     "from,to,km" or "2,3"."""
-    vertices: pydantic.PositiveInt | Path | None = None
+    vertices: int | Path | None = None
     """For vertices with no edge: a file that names a vertex on each line, or their number."""
     text_names: bool = False
     """Whether words among names that are mostly numbers are meant, and are no slips."""
     zeros: Literal["keep", "drop"] | None = None
     """Whether a matrix's stored zeros are edges. A sparse matrix keeps them by default."""
+
+    @pydantic.model_validator(mode="after")
+    def _some_vertices(self) -> Self:
+        if isinstance(self.vertices, int) and self.vertices < 1:
+            raise ValueError(f"--vertices is a file or a positive number, not {self.vertices}")
+        return self
 
 
 @dataclass(frozen=True)

@@ -74,12 +74,12 @@ class Input(Drawing, Reading, _File):
             kind, (vertices, edges) = reader.kind, reader.size
             size = f"about {float(f'{edges:.2g}'):,.0f} edges"
             size = size if vertices is None else f"{vertices:,} vertices and {size}"
+        loading = (48 if weighing.wanted else 32) * edges + 1e8
         return hpcsim.Estimate(
             size=size,
             other_reals={"its vertices": _REALS_A_VERTEX * (vertices or edges // 16)},
             notes={
                 "graph": f"{kind}, taken as {'directed' if self.directed else 'undirected'}",
-                "host memory": f"about {(40 if weighing.wanted else 24) * edges / 1e9:.1f} GB "
-                "on rank 0, to load it",
+                "host memory": f"about {loading / 1e6:,.0f} MB on rank 0, to load it",
             },
         )
