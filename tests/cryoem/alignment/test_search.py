@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from hpcsim_cryoem.alignment.candidates import Tried, choose_significant
+from hpcsim_cryoem.alignment.candidates import Tried, choose
 from hpcsim_cryoem.alignment.sampling import Sampling
 from hpcsim_cryoem.alignment.search import Batch, Priors, Search
 from hpcsim_cryoem.alignment.sharpness import sharpness_of
@@ -163,7 +163,7 @@ def test_rounding_never_chooses_a_column_that_has_no_pose(context):
     marginals = np.full((2, 60_000), -np.inf, np.float32)
     marginals[:, :50_000], marginals[:, 0] = [[-14 + 1 / 3], [-14 + 2 / 3]], 0
     tried = Tried(None, None, context.xp.asarray(marginals), None, None)
-    assert choose_significant(tried, 100_000, 1.0).counts.max() <= 50_000
+    assert choose(tried, 1, 100_000, 0.0)[0].counts.max() <= 50_000
 
 
 @pytest.mark.parametrize("name", ["global", "local"])

@@ -13,6 +13,9 @@ from hpcsim_cryoem.alignment.scores import add_exponential, upload
 KEPT_MASS = 0.999
 """A level passes on the likeliest poses that together hold this much of the posterior."""
 
+# A pose whose log-posterior is this much below the best one's adds nothing to the mass.
+_NEGLIGIBLE = 16
+
 DRAWS = 16
 """Poses with less than 1 / DRAWS of the posterior are drawn by lot in proportion to it, so a
 particle is back-projected at most about this many times, without bias."""
@@ -71,16 +74,21 @@ class Drawn(Chosen):
 
 
 @hpcsim.range_kernel(approximate=True)
-def _count_significant(particle: int, counts: Array, best: Array, temperature: float) -> None:
-    wanted, count, filled = 0.0, 0, 0
-    for rank in range(best.shape[1]):
-        wanted += KEPT_MASS * math.exp((best[particle, rank] - best[particle, 0]) / temperature)
-        # Rounding may leave some of `wanted` at the end, where the columns have no pose.
-        filled += best[particle, rank] > -math.inf
-    while wanted > 0 and count < filled:
-        wanted -= math.exp((best[particle, count] - best[particle, 0]) / temperature)
-        count += 1
-    counts[particle] = max(count, 1)
+def _count(particle: int, counts: Array, best: Array, least: int, margin: float) -> None:
+    top, wanted, seen, near = best[particle, 0], 0.0, 0, 1
+    while seen < best.shape[1] and best[particle, seen] > -math.inf:
+        gap, seen = top - best[particle, seen], seen + 1
+        wanted += KEPT_MASS * math.exp(-gap)
+        if gap < margin or seen <= least:
+            near = seen
+        elif gap > _NEGLIGIBLE:
+            break
+    significant = 0
+    # Rounding may leave some of `wanted` at the end, where the columns have no pose.
+    while wanted > 0 and significant < seen:
+        wanted -= math.exp(best[particle, significant] - top)
+        significant += 1
+    counts[0, particle], counts[1, particle] = max(near, significant), max(significant, 1)
 
 
 @hpcsim.range_kernel
@@ -93,14 +101,19 @@ def _sort(at: Any, ordered: Array, columns: Array, counts: Array) -> None:
         ordered[particle, place] = columns[at]
 
 
-def choose_significant(tried: Tried, most: int, temperature: float) -> Chosen:
-    """In the order of the columns: that of near ties, and so the draw, would follow rounding."""
+def choose(tried: Tried, least: int, most: int, margin: float) -> tuple[Chosen, Array]:
+    """The poses that hold `KEPT_MASS`, and those within `margin` of the best one's log-posterior;
+    and on the host, how many the former are.
+
+    They are in the order of the columns: that of near ties, and so the draw, would follow rounding.
+    """
     context = hpcsim.default_context()
     best, columns = hpcsim.top_k(tried.marginals, most)
-    counts, ordered = context.xp.empty(len(best), np.int32), context.xp.empty_like(columns)
-    _count_significant(len(best), counts, best, temperature)
-    _sort(columns.shape, ordered, columns, counts)
-    return Chosen(ordered, context.to_host(counts))
+    counts, ordered = context.xp.empty((2, len(best)), np.int32), context.xp.empty_like(columns)
+    _count(len(best), counts, best, least, margin)
+    kept, significant = context.to_host(counts)
+    _sort((len(best), int(kept.max())), ordered, columns, counts[0])
+    return Chosen(ordered, kept), significant
 
 
 @hpcsim.range_kernel(approximate=True)

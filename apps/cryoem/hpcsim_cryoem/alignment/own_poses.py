@@ -101,6 +101,8 @@ class OwnPoses:
     spectrum: Spectrum
     shifts: Shifts
     scoring: Scoring
+    rough: bool
+    """Whether its products need only be exact enough to choose poses for a further level."""
 
     def table(self, poses: Candidates, firsts: Array, columns: int) -> Tried:
         """With no score yet."""
@@ -122,7 +124,7 @@ class OwnPoses:
                 *(shifts.frequencies, shifts.count, batch.data, batch.power, poses.particles),
                 *(poses.classes, poses.matrices, poses.centres_px, spectrum.terms.box),
             )
-            scores = hpcsim.matmul(reals(shifts.phases), reals(products).T)
+            scores = hpcsim.matmul(reals(shifts.phases), reals(products).T, rough=self.rough)
             _sum_shifts(
                 *(len(poses), tried.marginals, tried.best_shifts, scores),
                 *(hpcsim.matmul(energies, ones), shifts.px, batch.origins_px, poses.particles),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 
+from hpcsim_cryoem.alignment.pruning import GLOBAL, LOCAL, POLISHING, Level
 from hpcsim_cryoem.imaging.poses import Reals, matrices_of, random_poses, turns
 
 # A local search reaches this many standard deviations from a particle's pose.
@@ -15,25 +16,9 @@ _LOCAL_REACH = 3
 # that one of its steps moves the particle's rim by (Scheres 2012).
 _MARGIN = {2: 1.5, 3: 1.2}
 
-
 # A grid that costs more log-likelihood than this sways a particle's class as its structure does.
 # Classes then turn against each other, to fill the gaps between each other's poses.
 _HARMLESS_LOSS = 4
-
-
-@dataclass(frozen=True)
-class Level:
-    """The first level of a global search has poses in `turns`. Any other has rotations of the
-    image's frame, to apply to each pose that the level before it kept, or to a particle's own."""
-
-    turns: Reals
-    log_priors: Reals
-    shifts_px: Reals
-    shell: int
-    loss: float = 0
-    """The log-likelihood that the nearest of its poses and shifts lacks, on average."""
-    recentred: bool = False
-    """Whether the shifts start from the best one of the level before."""
 
 
 @dataclass(frozen=True)
@@ -80,9 +65,8 @@ class Sampling:
 
         `losses` are those of `Sharpness`, for a typical class.
         """
-        poses, priors = (
-            self._global(group, random) if self.sigma_deg is None else self._local(random)
-        )
+        is_global = self.sigma_deg is None
+        poses, priors = self._global(group, random) if is_global else self._local(random)
         shifts, levels = self._shifts(random), []
         children = _cube(2, 3) if self.dimensions == 3 else _cube(2, 1) * [0, 0, 1]
         for depth in range(self.oversampling + self.polishing + 1):
@@ -94,9 +78,18 @@ class Sampling:
                 shell = min(shell, math.ceil(box_in_diameters / arc))
             # The mean squares of the errors within a cell.
             errors = np.array([math.log2(len(children)) * step**2, 2 * offset_step**2]) / 12
-            loss = 0 if losses is None else losses[shell] @ errors
-            levels.append(Level(poses, priors, shifts, shell, loss, depth > self.oversampling))
-            if depth >= self.oversampling and loss < _HARMLESS_LOSS:
+            lost = np.zeros((shell + 1, 2)) if losses is None else losses[: shell + 1] * errors
+            is_coarse, is_shared = depth < self.oversampling, is_global and not depth
+            keeping = (GLOBAL if is_global else LOCAL) if is_coarse else POLISHING
+            level = Level(poses, priors, shifts, lost, keeping, depth > self.oversampling)
+            # In 2-D, what tells the angles apart says little of what tells the classes apart.
+            if self.dimensions == 3 and is_coarse:
+                level = level.shortened()
+            if self.dimensions == 3 and not is_shared:
+                levels += level.screened(len(poses) * (levels[-1].keeping.least if depth else 1))
+            else:
+                levels.append(level)
+            if depth >= self.oversampling and level.loss < _HARMLESS_LOSS:
                 break
             poses = turns(children * step / 2)
             priors = np.full(len(children), -np.log(len(children)))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,25 +12,23 @@ import hpcsim
 from hpcsim import Array
 from hpcsim_cryoem.alignment.candidates import (
     DRAWS,
-    KEPT_MASS,
     Candidates,
     Chosen,
     Drawn,
     Tried,
     children_of,
-    choose_significant,
+    choose,
     draw,
     in_each_class,
 )
 from hpcsim_cryoem.alignment.own_poses import OwnPoses
-from hpcsim_cryoem.alignment.sampling import Level
+from hpcsim_cryoem.alignment.pruning import Level
 from hpcsim_cryoem.alignment.scores import Batch, Scoring, Shifts, upload
 from hpcsim_cryoem.alignment.shared_poses import SharedPoses
 from hpcsim_cryoem.imaging.slices import Spectrum
 
-# A pose that lies between a level's may be far better than its neighbours show. So a level also
-# keeps those that fall short by this share of the mean loss to its grid.
-_LOSS_MARGIN = 0.5
+# A screen may keep this many times as many poses as a level, so that it seldom has to cut the mass.
+_SCREEN_ROOM = 8
 
 # A global search takes this many particles at once, or this many shifted ones, whatever the memory:
 # a product with fewer rows would wait for its slices.
@@ -46,7 +45,7 @@ class Posterior:
     best_shifts_px: Array
     best_probability: Array
     significant: Array
-    """On the host: how many coarse poses each particle kept."""
+    """On the host: how many coarse poses hold `KEPT_MASS` of each particle's posterior."""
     log_evidence: Array
     """Less the constant of `scores`."""
 
@@ -62,12 +61,15 @@ class Priors:
 class _Stage:
     """A level, on the device."""
 
-    def __init__(self, level: Level, spectrum: Spectrum, scoring: Scoring) -> None:
+    def __init__(
+        self, level: Level, spectrum: Spectrum, scoring: Scoring, most_kept: int, rough: bool
+    ) -> None:
         self.shifts = Shifts(level.shifts_px, spectrum.terms, level.shell)
-        self.own = OwnPoses(spectrum, self.shifts, scoring)
+        self.own = OwnPoses(spectrum, self.shifts, scoring, rough)
         self.children = upload(level.turns), upload(level.log_priors), level.recentred
-        self.turns = len(level.turns)
-        self.temperature = float(1 - _LOSS_MARGIN * level.loss / math.log(1 - KEPT_MASS))
+        self.turns, self.is_screen = len(level.turns), level.is_screen
+        self.most_kept = most_kept * (_SCREEN_ROOM if level.is_screen else 1)
+        self.choice = level.keeping.least, self.most_kept, float(level.keeping.margin(level.loss))
 
     def after(self, tried: Tried, chosen: Chosen, batch: Batch) -> Tried:
         columns = int(chosen.counts.max()) * self.turns
@@ -114,11 +116,14 @@ class Search:
         most_kept: int,
         slice_bytes: int,
     ) -> None:
-        self.spectrum, self._shares, self._most_kept = spectrum, priors.class_shares, most_kept
+        self.spectrum, self._shares = spectrum, priors.class_shares
         self.shifts_px = levels[-1].shifts_px
         """On the host: those of `Posterior.weights`."""
         scoring = Scoring(float(-0.5 / priors.offset_sigma_px**2), priors.any_scale)
-        self._stages = [_Stage(level, spectrum, scoring) for level in levels]
+        self._stages = [
+            _Stage(level, spectrum, scoring, most_kept, rough=level is not levels[-1])
+            for level in levels
+        ]
         self._unturned = upload(np.eye(3)[None]), upload([0])
         self._shared, first = None, self._stages[0]
         if is_global:
@@ -135,8 +140,8 @@ class Search:
             least = min(LEAST_PARTICLES, -(-_LEAST_ROWS // len(first.shifts.px)))
             most = hpcsim.default_context().working_bytes // least
             sizes[0] = min(most, max(4 * poses, first.shifts.phases.nbytes))
-        for stage in self._stages[1:]:
-            poses = min(poses, self._most_kept) * stage.turns
+        for before, stage in pairwise(self._stages):
+            poses = min(poses, before.most_kept) * stage.turns
             sizes.append(36 * poses)
         return max(sizes)
 
@@ -147,10 +152,10 @@ class Search:
             start = in_each_class(hpcsim.default_context().to_host(batch.matrices), self._shares)
             tried = self._stages[0].after(*start, batch)
         counts = []
-        for before, stage in zip(self._stages, self._stages[1:]):
-            chosen = choose_significant(tried, self._most_kept, before.temperature)
+        for before, stage in pairwise(self._stages):
+            chosen, significant = choose(tried, *before.choice)
             tried = stage.after(tried, chosen, batch)
-            counts.append(chosen.counts)
+            counts += [significant] * (not before.is_screen)
         drawn = draw(tried, batch.lots)
         found = self._with_shifts(tried, drawn, batch)
         return Posterior(*found, [*counts, drawn.counts][0], drawn.log_evidence)
