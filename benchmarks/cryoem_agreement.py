@@ -1,8 +1,8 @@
 """How often the search's best pose is an exhaustive search's: `python cryoem_agreement.py JOB ...`.
 
-It runs the job of `hpcsim cryoem JOB ...`. In each iteration some of its particles are also scored at
-every fine pose and shift, in single precision and with all the terms of the alignment. A best pose
-is the one with the largest posterior over all shifts. Levels beyond `--oversampling` are left out.
+It runs `hpcsim cryoem JOB ...`. In each iteration, some particles are also scored at every fine
+pose and shift, in single precision and with all the terms of the alignment. The best pose has the
+largest posterior over all shifts. Levels beyond `--oversampling` are left out.
 """
 
 import argparse

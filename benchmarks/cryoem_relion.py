@@ -1,8 +1,8 @@
 """Time the cryo-EM jobs and RELION's on the same CPU cores: `python cryoem_relion.py [JOB]...`.
 
 Both get the particles and flags of `cryoem.py`, and run the same iterations. Times are of the whole
-commands. RELION holds the images in memory, and uses `--cpu` if it was built with that. Its `refine`
-needs MPI, with a leader and a rank for each half set.
+commands. RELION holds the images in memory, and uses `--cpu` if it was built with that. Its
+`refine` needs MPI, with a leader and a rank for each half set.
 """
 
 import argparse
@@ -52,7 +52,7 @@ def main():
     parser.add_argument("--iterations", type=int, default=3)
     parser.add_argument("--limit", type=float, help="seconds after which RELION is stopped")
     parser.add_argument("--mpirun", default="mpirun --oversubscribe --bind-to none")
-    parser.set_defaults(snr=1 / 20, sym="C1", classes=None)
+    parser.add_argument("--snr", type=float, default=1 / 20)
     options = parser.parse_intermixed_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
