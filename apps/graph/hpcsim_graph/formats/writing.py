@@ -35,8 +35,8 @@ def write_matrix_market(path: Path, graph: Adjacency) -> None:
         weights: list[Any] = (
             [] if graph.weights is None else [graph.weights[piece].astype(np.int64)]
         )
-        kept = slice(None) if graph.directed else columns < rows
-        return [each[kept] for each in (rows, columns, *weights)]
+        kept = graph.directed | (columns < rows)
+        return [rows[kept], columns[kept], *(each[kept] for each in weights)]
 
     heading = (
         f"%%MatrixMarket matrix coordinate {'pattern' if graph.weights is None else 'integer'} "
