@@ -129,7 +129,7 @@ def _pages(path: Path, size: int) -> tuple[tuple[int, int, int], np.dtype[Any], 
     try:
         with tifffile.TiffFile(path) as tiff:
             pages = [page.aspage() for page in tiff.pages[: _MOST_FRAMES + 1]]
-            tiff.filehandle.seek(tiff.pages.next_page_offset)
+            tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
             link = tiff.filehandle.read(tiff.tiff.offsetsize)
             end = max(int(np.add(page.dataoffsets, page.databytecounts).max()) for page in pages)
     except (ValueError, IndexError, KeyError, TypeError, OSError, struct.error):

@@ -60,7 +60,7 @@ def correct(frames: Array, camera: Camera, treatment: Treatment) -> Corrected:
     dose = treatment.dose * harm(treatment.voltage_kV)
     gain, hot = camera.mend(frames, treatment.find_hot)
     fit = fit_motion(
-        Reduced(frames, gain, pixel_A, dose * np.arange(count)), full, treatment.patches
+        Reduced(frames, gain, pixel_A, dose * np.arange(float(count))), full, treatment.patches
     )
     motion = Motion(frames.shape, 0, fit.shifts, fit.model, fit.tracks, hot)
 
