@@ -94,8 +94,8 @@ def fit_motion(frames: Reduced, shape: tuple[int, int], counts: tuple[int, int])
 class _Axis:
     """The parameters for x or for y, in binned pixels.
 
-    The path's prior is on its acceleration, which may be larger in the first frames. Its scale is
-    found along the way, by MacKay's rule for the evidence.
+    The path's prior is a smooth curve, which may bend more in the first frames, plus jitter. The
+    sizes of both are those that make the data likeliest.
     """
 
     def __init__(self, coarse: Reals, basis: Reals, pixel_A: float) -> None:
@@ -104,7 +104,19 @@ class _Axis:
         self.path, self.bulge, self.variance = coarse.copy(), np.zeros(basis.shape[2]), 0.0
         early = 1 + 8 * np.exp(-np.arange(count - 2) / (0.05 * count))
         turns = np.diff(np.eye(count), 2, 0) / early[:, None]
-        self._roughness, self._stiffness = turns.T @ turns, pixel_A**2 / 4
+        roughness, modes = np.linalg.eigh(turns.T @ turns)
+        self._modes = modes[:, 2:]  # A steady drift is free.
+        smooth = np.geomspace(0.003, 100, 24)[:, None, None] ** 2 / roughness[2:]
+        jitter = np.geomspace(0.02, 20, 16)[:, None] ** 2
+        self._priors = (smooth + jitter).reshape(-1, count - 2) / pixel_A**2
+
+    def _prior(self, force: Reals, bend: Reals) -> Reals:
+        """Its inverse covariance. The data are taken to measure each mode by itself."""
+        modes = self._modes
+        noise = 1 / (((bend @ modes) * modes).sum(0) + 1e-9)
+        seen, variances = self.path @ modes + force @ modes * noise, self._priors + noise
+        best = (np.log(variances) + seen**2 / variances).sum(1).argmin()
+        return np.asarray(modes / self._priors[best] @ modes.T)
 
     def moves(self) -> Reals:
         """(frames, patches), beyond the coarse path."""
@@ -125,7 +137,7 @@ class _Axis:
         own = np.tensordot(basis, pulled, ((0, 1), (0, 1)))
         width = (self._pixel_A / _BULGE_A) ** 2
         # Weak ties to the coarse path hold the mean, and all of the path if there is no signal.
-        tie, prior = 1e-3 * width, self._stiffness * self._roughness
+        tie, prior = 1e-3 * width, self._prior(gradient.sum(1), among * of_patch.sum())
         whole = among * of_patch.sum() + prior + tie * np.eye(count)
         inverse = np.linalg.inv(
             np.block([[whole, cross], [cross.T, own + width * np.eye(len(own))]])
@@ -138,8 +150,7 @@ class _Axis:
         self.path += change[:count]
         self.bulge += change[count:]
         spread = inverse[:count, :count]
-        self.variance = max(float(np.trace(spread) / count - spread.mean()), 0)
-        known = count - 2 - (spread * prior).sum()
-        rough = self.path @ self._roughness @ self.path
-        self._stiffness = min((known + 1) / (rough + 1e-12), (self._pixel_A / 0.01) ** 2)
+        self.variance = max(
+            float(np.trace(spread) / count + spread[0, 0] - 2 * spread[0].mean()), 0
+        )
         return float(np.sqrt((moved**2).mean()))
