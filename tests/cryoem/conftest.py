@@ -117,7 +117,7 @@ def _gaussians(centres, sigma_A=6):
 GRID = {"rlnImageSize": 24, "rlnImagePixelSize": 5.0}
 
 # Few poses and shifts, so that an iteration takes a fraction of a second.
-_QUICK = {"particle_diameter_A": 110, "offset_range_px": 2}
+_QUICK = {"particle_diameter_A": 110, "offset_range_px": 2, "max_significant": 16}
 _FROM_MAP = {"healpix_order": 1, "initial_low_pass_A": 30}
 _CASES = {
     "class2d": _QUICK | {"classes": 6, "iterations": 4, "psi_step_deg": 20},

@@ -17,12 +17,13 @@ JOBS = ["class2d", "class3d", "refine", "abinitio"]
 BATCH_ROWS = 25
 
 # Runs the cases, or goes on with them. A signal comes to the last rank in the third iteration,
-# except in a folder whose name ends in _whole.
+# except in a folder whose name ends in _whole. In one that ends in _full, the disk is.
 SCRIPT = f"""
 import json, os, signal, sys
 import hpcsim
 from hpcsim.jobs import signals
 from hpcsim_cryoem.imaging import images
+from hpcsim_cryoem.refinement import files
 from hpcsim_cryoem.refinement.run import Run
 
 signals.listen()
@@ -34,12 +35,20 @@ def interrupted(run, iteration, *rest):
         os.kill(os.getpid(), signal.Signals[name[0]])
     return note(run, iteration, *rest)
 
-Run.note = interrupted
+def write_star(*arguments, write=files.write_star):
+    if "_full" in output:
+        raise OSError(28, "No space left on device")
+    write(*arguments)
+
+Run.note, files.write_star = interrupted, write_star
 for output, case in json.loads(cases).items():
     try:
         hpcsim.run(case, output=output, restart=True, context=context, quiet=True)
     except hpcsim.Stopped:
         signals._received.clear()
+    except Exception as error:
+        assert "_full" in output and "No space" in str(error), error
+        print("The disk is full.")
 """
 
 
@@ -70,7 +79,7 @@ def unbroken(shared, context, device):
 @pytest.fixture
 def launch(python, study, device):
     def run(outputs, ranks, *signal, **options):
-        cases = json.dumps({name: study.case(name.removesuffix("_whole")) for name in outputs})
+        cases = json.dumps({name: study.case(name.partition("_")[0]) for name in outputs})
         return python("-c", SCRIPT, device, cases, *signal, ranks=ranks, **options)
 
     return run
@@ -80,13 +89,18 @@ def summary(folder):
     return json.loads((folder / "summary.json").read_text())
 
 
-@pytest.mark.parametrize("ranks", [2, 3])
-def test_more_ranks_agree_with_one(launch, study, unbroken, tmp_path, ranks):
-    done = launch(JOBS, ranks)
+@pytest.mark.parametrize(("ranks", "full"), [(2, ["class2d_full", "refine_full"]), (3, [])])
+def test_more_ranks_agree_with_one_and_all_learn_of_a_full_disk(
+    launch, study, unbroken, tmp_path, ranks, full
+):
+    done = launch([*JOBS, *full], ranks)
     assert done.returncode == 0, done.stderr
+    assert done.stdout.count("The disk is full.") == ranks * len(full)
     for job in JOBS:
         assert summary(tmp_path / job)["ranks"] == ranks
         study.outcome(tmp_path / job).assert_like(unbroken(job))
+    for results in (summary(tmp_path / job)["results"] for job in JOBS[:3]):
+        assert 0 < max(results["history"]["sent_bytes"]) < 0.55 * results["plain_reduction_bytes"]
     for name in ("class3d/run_it001_class002.mrc", "refine/run_it001_half2_class001.mrc"):
         job, file = name.split("/")
         found, alone = (
@@ -135,16 +149,14 @@ def test_a_killed_run_goes_on_from_its_last_iteration(launch, study, unbroken, t
 
 
 @pytest.mark.parametrize("job", JOBS)
-def test_a_run_goes_on_after_its_time_limit_with_more_iterations(study, unbroken, tmp_path, job):
+def test_neither_a_time_limit_nor_the_cache_nor_a_scratch_disk_changes_the_result(
+    study, unbroken, tmp_path, job
+):
+    out, few = tmp_path / "out", 4 if job == "abinitio" else 2
     with pytest.raises(hpcsim.Stopped, match="time limit"):
-        study.run(job, tmp_path, {"time_limit": 1e-3}, iterations=4 if job == "abinitio" else 2)
-    study.run(job, tmp_path, {"restart": True}).assert_like(unbroken(job))
-
-
-@pytest.mark.parametrize("job", JOBS)
-def test_neither_the_cache_nor_a_scratch_disk_changes_the_result(study, unbroken, tmp_path, job):
-    found = study.run(job, tmp_path / "out", memory_GB=1e-4, scratch_dir=str(tmp_path / "disk"))
-    found.assert_like(unbroken(job))
+        study.run(job, out, {"time_limit": 1e-3}, iterations=few)
+    keys = {"memory_GB": 1e-4, "scratch_dir": str(tmp_path / "disk")}
+    study.run(job, out, {"restart": True}, **keys).assert_like(unbroken(job))
     assert not list(tmp_path.glob("disk/*"))
 
 
@@ -212,29 +224,6 @@ def test_a_set_larger_than_memory_GB_is_never_held_whole(write_set, tmp_path, mo
         read_stack(tmp_path / f"{name}/run_it001_classes.mrcs") for name in ("whole", "capped")
     ]
     np.testing.assert_allclose(*found, atol=1e-3 * found[0].max())
-
-
-FULL_DISK = """
-import json, sys
-import hpcsim
-from hpcsim_cryoem.refinement import files
-
-def write_star(*arguments):
-    raise OSError(28, "No space left on device")
-
-files.write_star, context = write_star, hpcsim.Context(sys.argv[1])
-for output, case in json.loads(sys.argv[2]).items():
-    try:
-        hpcsim.run(case, output=output, context=context, quiet=True)
-    except Exception as error:
-        print("No space" in str(error))
-"""
-
-
-def test_a_file_that_cannot_be_written_ends_the_run_on_every_rank(python, study, device):
-    cases = json.dumps({job: study.case(job) for job in ("class2d", "refine")})
-    done = python("-c", FULL_DISK, device, cases, ranks=2, timeout=120)
-    assert done.stdout.count("True") == 4, done.stderr
 
 
 @pytest.mark.parametrize(

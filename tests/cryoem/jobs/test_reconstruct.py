@@ -83,17 +83,19 @@ def test_no_detail_is_finer_than_maxres(reconstruct, write_set):
     assert results["resolution_A"] == 24
 
 
-def test_1_2_and_3_ranks_agree_with_or_without_a_cache(command, write_set, tmp_path, device):
-    write_set("a", [SMALL, {"rlnImageSize": 27, "rlnImagePixelSize": 5.0}], 300)
-    found = []
-    for ranks, flags in ((None, ()), (2, ("--memory_GB", 1e-4)), (3, ("--scratch_dir", "disk"))):
+def test_1_2_and_3_ranks_agree_with_or_without_a_cache(
+    reconstruct, command, write_set, tmp_path, device
+):
+    star, _ = write_set("a", [SMALL, {"rlnImageSize": 27, "rlnImagePixelSize": 5.0}], 300)
+    found = [[reconstruct(star, symmetry="C2")[0], read_map(tmp_path / "out/half2.mrc").values]]
+    for ranks, flags in ((2, ("--memory_GB", 1e-4)), (3, ("--scratch_dir", "disk"))):
         pasted = "--i", "a.star", "--o", f"{ranks}/my.mrc", "--sym", "c2", "--ctf", "--maxres", -1
         done = command("cryoem", "reconstruct", *pasted, *flags, "--device", device, ranks=ranks)
         assert done.returncode == 0, done.stderr
         folder = tmp_path / str(ranks)
-        assert json.loads((folder / "summary.json").read_text())["ranks"] == (ranks or 1)
+        assert json.loads((folder / "summary.json").read_text())["ranks"] == ranks
         found.append(np.array([read_map(folder / f"{n}.mrc").values for n in ("my", "half2")]))
-    assert max(error(each, found[0]) for each in found[1:]) < 1e-5
+    assert max(error(each, np.array(found[0])) for each in found[1:]) < 1e-5
 
 
 def test_relion_postprocess_takes_the_half_maps(reconstruct, write_set, relion, tmp_path):

@@ -73,13 +73,6 @@ def test_the_files_of_each_iteration_name_each_other(refined):
             assert read_map(study.folder / classes.text("rlnReferenceImage")[0]).pixel_A == 5
 
 
-@pytest.mark.parametrize("factor", [1e-6, 1e6])
-def test_the_references_grey_scale_changes_nothing(refined, blobs, factor):
-    study, _, outcome = refined
-    write_map(study.folder / f"{factor}.mrc", 1000 * factor * blobs.density(24, 5), 5)
-    study.run("refine", f"grey{factor}", reference=f"{factor}.mrc").assert_like(outcome)
-
-
 @pytest.mark.parametrize(("box", "pixel_A"), [(45, 3.1), (18, 6.5)])
 def test_a_reference_on_another_grid_gives_the_same_map(refined, blobs, box, pixel_A):
     study, _, outcome = refined
@@ -90,13 +83,16 @@ def test_a_reference_on_another_grid_gives_the_same_map(refined, blobs, box, pix
 
 
 @pytest.mark.parametrize("factor", [1e-6, 1e6])
-def test_the_images_grey_scale_is_the_maps(refined, factor):
+def test_the_images_grey_scale_is_the_maps_whatever_the_references(refined, blobs, factor):
     study, _, outcome = refined
+    write_map(study.folder / f"{factor}.mrc", 1000 / factor * blobs.density(24, 5), 5)
     stack = f"times{factor}.mrcs"
     write_stack(study.folder / stack, factor * read_stack(study.folder / "a0.mrcs"), 5)
     text = (study.folder / "a.star").read_text().replace("a0.mrcs", stack)
     (study.folder / f"times{factor}.star").write_text(text)
-    found = study.run("refine", f"times{factor}", particles=f"times{factor}.star")
+    found = study.run(
+        "refine", f"times{factor}", particles=f"times{factor}.star", reference=f"{factor}.mrc"
+    )
     found.maps = found.maps / factor
     found.assert_like(outcome)
 

@@ -71,13 +71,15 @@ def test_a_set_starts_with_a_smaller_one_whatever_the_batches(simulate, context,
     assert abs(correlation(whole, other)) < 0.1
 
 
-def test_1_2_and_3_ranks_write_the_same_files(command, tmp_path, device):
+def test_1_2_and_3_ranks_write_the_same_files(simulate, command, tmp_path, device):
     files = []
-    for ranks in (None, 2, 3):
-        flags = "--count", 2100, "--box_px", 16, "--float16", "--device", device, "--overwrite"
-        done = command("cryoem", "simulate", *flags, "--o", "set", ranks=ranks)
-        assert done.returncode == 0, done.stderr
-        assert json.loads((tmp_path / "set/summary.json").read_text())["ranks"] == (ranks or 1)
+    simulate("set", count=2100, box_px=16, float16=True)
+    for ranks in (1, 2, 3):
+        if ranks > 1:
+            flags = "--count", 2100, "--box_px", 16, "--float16", "--device", device, "--overwrite"
+            done = command("cryoem", "simulate", *flags, "--o", "set", ranks=ranks)
+            assert done.returncode == 0, done.stderr
+        assert json.loads((tmp_path / "set/summary.json").read_text())["ranks"] == ranks
         files.append([(tmp_path / f"set/particles.{end}").read_bytes() for end in ("mrcs", "star")])
     assert files[0] == files[1] == files[2]
 
