@@ -127,7 +127,9 @@ def test_without_alignment_the_poses_stay_and_the_states_are_sorted(study, reque
 def test_class3d_finds_both_states_from_one_reference(study, mixture, blobs, search):
     if not search:
         study.without_poses("a")
-    outcome = study.run("class3d", **{"iterations": 12, "healpix_order": 2} | search)
+    outcome = study.run(
+        "class3d", **{"iterations": 12, "healpix_order": 2, "max_significant": 5} | search
+    )
     assert sorted_right(outcome.classes, STATES) > 0.9
     assert np.median(outcome.degrees_from(mixture)) < 8
     rare = np.argmin(outcome.results["class_shares"])

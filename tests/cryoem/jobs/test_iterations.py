@@ -14,7 +14,7 @@ from hpcsim_cryoem.refinement.run import Run
 import hpcsim
 
 JOBS = ["class2d", "class3d", "refine", "abinitio"]
-BATCH_ROWS = 25
+BATCH_ROWS = 20
 
 # Runs the cases, or goes on with them. A signal comes to the last rank in the third iteration,
 # except in a folder whose name ends in _whole. In one that ends in _full, the disk is.
@@ -61,7 +61,7 @@ def small_batches(monkeypatch):
 def shared(new_study):
     study = new_study()
     grids = [{"rlnImageSize": n, "rlnImagePixelSize": pixel} for n, pixel in ((24, 5), (27, 4.5))]
-    study.write(groups=grids, count=120, rlnMicrographName=[f"{n % 5}.mrc" for n in range(240)])
+    study.write(groups=grids, count=60, rlnMicrographName=[f"{n % 5}.mrc" for n in range(120)])
     return study, functools.cache(lambda job, device: study.run(job, f"{job}_{device}"))
 
 
@@ -175,7 +175,7 @@ def test_abinitio_writes_its_map_and_relions_files(unbroken):
     found = read_map(outcome.folder / "initial_model.mrc")
     assert (found.values.shape, found.pixel_A) == ((24, 24, 24), 5)
     assert found.values.std() > 0
-    assert len(outcome.rows) == 240
+    assert len(outcome.rows) == 120
     assert "<img" in (outcome.folder / "report.html").read_text("utf-8")
 
 
