@@ -77,7 +77,8 @@ class Field:
         fixed = np.array(boundaries.values).astype(self.dtype).tolist()
         self.words = (self.storage.array.shape[1], layout.frame.storage, *fixed)
         """What follows its address among a kernel's arguments."""
-        self.fill(initial)
+        if type(initial) is not int or initial:  # It is allocated as zeros.
+            self.fill(initial)
 
     def _allocate(self) -> Storage:
         device, itemsize = self.context.device, self.dtype.itemsize

@@ -36,9 +36,8 @@ class Team:
     resident: int = 1
     """Blocks on a multiprocessor."""
 
-    @staticmethod
-    def on(device: Device) -> "Team":
-        return Team(32, 1024) if device.target.kind == "gpu" else Team()
+
+GPU_TEAM = Team(32, 1024)
 
 
 class Variables(list[Any]):
@@ -89,7 +88,8 @@ def launch_team(
     Anything else is compiled in. A GPU reaches a NumPy array if `Device.reachable` made it.
     """
     refuse_while_recording("a loop that stays on the device")
-    team, words, held = team or Team.on(device), list[Any](), list[Any]()
+    team = team or (GPU_TEAM if device.asynchronous else Team())
+    words, held = list[Any](), list[Any]()
     shape = _describe((team, *arguments), device, words, held)
     key = function, shape, real, device
     code = _compiled.get(key)

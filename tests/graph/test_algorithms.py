@@ -1,5 +1,6 @@
 """Each algorithm gives what SciPy or igraph does, on graphs that take every path of the engine."""
 
+import dataclasses
 import functools
 
 import igraph
@@ -13,6 +14,9 @@ from hpcsim_graph.rmat import rmat
 from scipy.sparse import csgraph
 
 import hpcsim
+from hpcsim.kernels.team.reading import Group, Known, read_team
+from hpcsim.sparse.network import rules, triangles
+from hpcsim.steps import team
 
 
 def drawn(vertices, sources, targets, directed=False):
@@ -168,3 +172,30 @@ def test_more_entries_than_32_bits_count(context):
     assert_gathers(algorithms.pagerank(graph, iterations=2).scores, 1 / vertices, rtol=1e-4)
     assert_gathers(algorithms.components(graph), 0)
     assert_gathers(algorithms.kcore(graph), 2 * reach)
+
+
+def for_a_gpu(of):
+    """The types of a team kernel's arguments, with what a GPU would have compiled in."""
+    if isinstance(of, Group):
+        return Group(tuple(map(for_a_gpu, of.items)), of.named)
+    value = getattr(of, "value", None)
+    if isinstance(value, rules.Rules):
+        return Known(dataclasses.replace(value, tuning=rules.GPU_TUNING))
+    swaps = {team.Team(): team.GPU_TEAM, triangles.TUNINGS["cpu"]: triangles.TUNINGS["gpu"]}
+    return Known(swaps.get(value, value)) if isinstance(of, Known) else of
+
+
+def test_each_algorithm_gets_through_nvrtc(monkeypatch):
+    nvrtc, cubins = pytest.importorskip("hpcsim.devices.nvrtc"), []
+    graph = Graph(rmat(6), hpcsim.host_context())
+
+    def read_twice(function, types, real, device):
+        program, _ = read_team(function, for_a_gpu(types), real, "gpu")
+        cubins.append(nvrtc.compile_cuda(team.emit_cuda_team(program, 1024, 1), "90"))
+        return read_team(function, types, real, device)
+
+    monkeypatch.setattr(team, "_compiled", {})
+    monkeypatch.setattr(team, "read_team", read_twice)
+    algorithms.bfs(graph, 0), algorithms.sssp(graph, 0), algorithms.pagerank(graph)
+    algorithms.components(graph), algorithms.triangles(graph), algorithms.kcore(graph)
+    assert len(set(cubins)) == 6

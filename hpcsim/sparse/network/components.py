@@ -34,9 +34,9 @@ def label_components(network: Network) -> Field:
     if network.outer:
         reads = [(network.ids, ANY_ITEM)]
         Exchange.of(reads).run(reads)
-    arrays = (each.storage.array[0] for each in (labels, network.ids))
+    roots, ids = (each.storage.array[0] for each in (labels, network.ids))
     forest = _Forest(
-        context.xp.empty(held, "i4"), *arrays, network.owned, context.xp.zeros(1, "i4")
+        context.xp.empty(held, "i4"), roots, ids, network.owned, context.xp.zeros(1, "i4")
     )
     edges = [network.inner.push, *[network.inner.pull] * (not network.symmetric)]
     edges += [*network.outer] if network.outer else []

@@ -42,6 +42,9 @@ Multiply = Callable[[int, int], None]
 # that a signal is heard.
 _LAUNCH_WORK, _LAUNCH_ROUNDS = 2**35, 2**14
 
+# A round that the host leads costs as much as so many that stay on the device.
+_HOST_ROUND = 16
+
 
 class Memory:
     """What a network keeps on one device, for the programs whose totals have one dtype."""
@@ -178,10 +181,12 @@ class Driver:
                 if not rules.ordered:
                     return
                 self.launch(rounds.find_least)
-                leasts, sent = zip(*allgather((now[OWN_LEAST], now[SENT] - now[BAND_SENT])))
+                own = now[OWN_LEAST], now[SENT] - now[BAND_SENT], self.context.device.processors
+                leasts, sent, processors = zip(*allgather(own))
                 if min(leasts) >= rules.top:
                     return
-                band = now[WIDTH], narrowest, now[BAND_ROUNDS], max(sent)
+                enough = now[BAND_ROUNDS] * _HOST_ROUND * max(processors)
+                band = now[WIDTH], narrowest, max(sent), enough * rules.tuning.round_edges
                 level, now[WIDTH] = rounds.next_band(rules, min(leasts), *band)
                 self.launch(rounds.release, level)
             acted = self.act(limit)

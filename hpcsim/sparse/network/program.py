@@ -58,8 +58,13 @@ class VertexProgram:
         if ordered and not (combine == "min" or (once and combine != "max")):
             raise InputError("an ordered program combines by min, or applies once and only lowers")
         self._combine, self._identity = combine, identity
-        self._functions = {"start": start, "send": send, "apply": apply, "until": until}
-        self._manner = {"dense": dense, "once": once, "ordered": ordered}
+        self._functions: dict[str, Any] = {
+            "start": start,
+            "send": send,
+            "apply": apply,
+            "until": until,
+        }
+        self._manner: dict[str, Any] = {"dense": dense, "once": once, "ordered": ordered}
         self._eager, self._rules = eager, dict[Any, Rules]()
         self._names: set[str] = set()
         self._needed: set[str] = set()
@@ -143,6 +148,8 @@ class VertexProgram:
         if not isinstance(identity, Integral if whole else Real) or not -top - 1 <= identity <= top:
             raise InputError(f"the identity {identity!r} is not a number of the total's {dtype}")
         selects, manner = combine in ("min", "max"), self._manner
+        # A message may be left to come again if it cannot then be another, and changes nothing.
+        harmless = (selects and not self._along_edges) or (manner["once"] and not selects)
         return Rules(
             **self._functions,
             **manner,
@@ -152,7 +159,7 @@ class VertexProgram:
             top=top,
             selects=selects,
             eager=self._eager and not shared,
-            withdraws=not manner["dense"] and (shared or not (selects or manner["once"])),
+            withdraws=not manner["dense"] and (shared or not harmless),
             tuning=tunings.GPU_TUNING if device == "gpu" else tunings.CPU_TUNING,
         )
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from hpcsim.kernels.team.operations import (
     as_item,
+    blocks,
     drain,
     fetch_min,
     from_lane,
@@ -139,14 +140,17 @@ def _release_vertex(index: int, _: int, team: Team, run: Run, first: int, passed
 
 
 def next_band(
-    rules: Rules, least: Any, width: Any, narrowest: Any, rounds: int, sent: int
+    rules: Rules, least: Any, width: Any, narrowest: Any, sent: int, enough: int
 ) -> tuple[Any, Any]:
-    """The level and the width. Wide bands repeat work, and narrow ones leave the device idle."""
+    """The level and the width. Wide bands repeat work, and narrow ones leave the device idle.
+
+    The last band has `sent` along so many edges, in rounds that had time for `enough`.
+    """
     if rules.once:
         return least, width
-    if (rounds > 0) & (sent < rounds * rules.tuning.round_edges) & (width < 2**29 * narrowest):
+    if (sent < enough) & (width < 2**29 * narrowest):
         width *= 2
-    elif (sent > 4 * rounds * rules.tuning.round_edges) & (width > narrowest):
+    elif (sent > 4 * enough) & (width > narrowest):
         width = width / 2 if math.isinf(rules.top) else width >> 1
     return least + min(width, rules.top - max(least, 0) - 1), width
 
@@ -249,7 +253,8 @@ def iterate(
         if rules.ordered and now[DUE] == now[DUE_AT]:
             find_least(team, run)
             if now[OWN_LEAST] < rules.top:
-                band = now[WIDTH], narrowest, now[BAND_ROUNDS], now[SENT] - now[BAND_SENT]
+                enough = now[BAND_ROUNDS] * blocks() * rules.tuning.round_edges
+                band = now[WIDTH], narrowest, now[SENT] - now[BAND_SENT], enough
                 level, now[WIDTH] = next_band(rules, now[OWN_LEAST], *band)
                 release(team, run, level)
         if now[DUE] == now[DUE_AT]:

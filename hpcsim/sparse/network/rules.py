@@ -37,13 +37,13 @@ class Tuning:
     """Items of each list that a block collects before it claims room for them."""
     pull_share: float = 0.3
     """Of all edges. If more are active, to pull is quicker than to push."""
-    round_edges: int = 100_000
-    """A round takes no less time for sending along fewer."""
+    round_edges: int = 750
+    """For each block. A round takes no less time for sending along fewer."""
     team: Any = None
 
 
 GPU_TUNING = Tuning()
-CPU_TUNING = Tuning(1024, 1024, 1, 1, 1024, 64, 256, 0.3, 8000)
+CPU_TUNING = Tuning(1024, 1024, 1, 1, 1024, 64, 256, 0.3, 1000)
 
 
 @dataclass(frozen=True)
