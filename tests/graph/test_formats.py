@@ -57,6 +57,8 @@ def read(tmp_path):
         ("source,target\n1,2\nsource,target\n2,3\n,\n", PATH),
         ("My graph,\n,\nFrom,To\n1,2\n2,3\n", PATH),
         ("1,2,\n2,3,\n", PATH),
+        ("u,v,start,end\n1,2,7,8\n2,3,8,9\n", PATH),
+        ("id,start,end,year\n7,1,2,1999\n8,2,3,2001\n", PATH),
         ("1 | 2\n2 | 3\n", PATH),
         ('"1"\t"2"\n"2"\t"3"\n', PATH),
         ("1 2 2020-01-01\n2 3 2020-01-02\n", PATH),
@@ -94,6 +96,7 @@ def test_a_file_needs_no_flag(read, text, edges):
     ("text", "flag", "keys", "edges"),
     [
         ("x,y\na,b\nb,c\n", "--header", {"header": True}, LETTERS),
+        ("x,y\na,b\nx,y\nb,c\n", "--header", {"header": True}, LETTERS),
         ("a,b\nc,d\n", "--header", {"header": False}, {("a", "b"): 1, ("c", "d"): 1}),
         ("from to\nto be\n", "--header", {"header": False}, {("from", "to"): 1, ("to", "be"): 1}),
         ("3 4\n1 2\n2 3\n1 2\n2 3\n", "--header", {"header": True}, PATH),
@@ -108,6 +111,8 @@ def test_a_file_needs_no_flag(read, text, edges):
         ("a,b;c\nc,d;a\n", "--separator", {"separator": ","}, None),
         (MTX + "array real general\n2 2\n0\n0\n5\n0\n", "--zeros", {"zeros": "drop"}, {(1, 2): 5}),
         (RING + "7 x\n", "line 301.*--text_names", {"text_names": True}, None),
+        ("1 -- 2\n2 -- 3\n", "--columns 1,3", {"columns": "1,3"}, PATH),
+        ("a likes b\nb knows c\n", "--columns", {"columns": "1,3"}, LETTERS),
         ("1,2,a,.5\n2,3,b,4\n", "--columns", {"columns": "1,2,4"}, WEIGHTED),
     ],
 )
@@ -146,6 +151,7 @@ def test_words_among_numbers_are_read_when_meant(read):
         (",a,b,c\na,0,1,1\nb,1,0,0\nc,1,0,0\n", "dense matrix"),
         ("c road\np sp 2 1\na 1 2 3\n", "DIMACS"),
         ("5 5 3\n1 2 1\n2 3 1\n3 1 1\n", "line 1 .*banner"),
+        ("1\t2\n2\t1,3\n", "line 2 .*several neighbours"),
         ("graph [\n node [\n", "GML"),
         (MTX + "coordinate real\n2 2 0\n", "line 1.*banner"),
         (MTX + "coordinate pattern general\n2 3 1\n1 2\n", "line 2 .*square"),

@@ -107,8 +107,13 @@ class EdgeList:
         if layout.header is not None:
             settled = not set(layout.headings) & set(map(str, edges.names.tolist()))
         else:
-            first = [edges.sources[0], edges.targets[0]]
-            settled = any(np.isin(ends[1:], first).any() for ends in (edges.sources, edges.targets))
+            source, target = edges.sources[0], edges.targets[0]
+            touching = np.isin(edges.sources, [source, target]) | np.isin(
+                edges.targets, [source, target]
+            )
+            settled = bool(
+                (touching & ((edges.sources != source) | (edges.targets != target))).any()
+            )
         if not settled:
             head = self.file.head
             raise head.error(

@@ -21,6 +21,7 @@ _SOURCE = re.compile(rf"(source|src|from|origin|start|sender){_ENDS}")
 _TARGET = re.compile(rf"(target|tgt|dst|dest|destination|to|end|receiver|recipient){_ENDS}")
 _NUMBERED = re.compile(r"(node|vertex|id|v|gene|protein|user|numericid)[1a] \1[2b]")
 _WEIGHTS = ("weight", "weights", "length", "distance", "cost")
+_NO_WEIGHTS = ("id", "type", "label", "timestamp", "timeset", "date", "year", "start", "end")
 
 
 @dataclass(frozen=True)
@@ -159,8 +160,9 @@ def _first_row(rows: list[Row]) -> int:
 
 def _known_ends(row: Row) -> tuple[int, int] | None:
     titles = list(map(_plain, row))
-    # In a table of start, end, from and to, the first two are times.
-    order = sorted(range(len(titles)), key=lambda n: titles[n] in ("start", "end"))
+    # Further right than in id,start,end, these two are times.
+    timed = "end" in titles[3:] or "start" in titles[2:]
+    order = [n for n, title in enumerate(titles) if not (timed and title in ("start", "end"))]
     sources = [n for n in order if _SOURCE.fullmatch(titles[n])]
     targets = [n for n in order if _TARGET.fullmatch(titles[n])]
     if sources and targets:
@@ -203,7 +205,7 @@ def _columns(head: Lines, titles: Row, width: int, reading: Reading) -> tuple[in
     plain = list(map(_plain, titles))
     named = [plain.index(each) for each in _WEIGHTS if each in plain]
     following = range(max(source, target) + 1, width)
-    others = [n for n in following if plain[n : n + 1] not in (["id"], ["type"], ["label"])]
+    others = [n for n in following if not (plain and plain[n] in _NO_WEIGHTS)]
     return source, target, next((n for n in named + others if n not in (source, target)), None)
 
 

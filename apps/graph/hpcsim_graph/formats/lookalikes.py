@@ -13,6 +13,8 @@ from hpcsim_graph.formats.layout import Layout, is_number
 from hpcsim_graph.formats.lines import HEAD_LINES, TextFile
 from hpcsim_graph.formats.reading import Edges
 
+Rows = list[tuple[str, ...]]
+
 _FIRST_LINES = {
     r"<(\?xml|graphml|gexf|!DOCTYPE|html)": "XML or HTML",
     r'[{\[]\s*($|["{\[])': "JSON",
@@ -41,13 +43,36 @@ def refuse_format(file: TextFile) -> None:
 
 
 def refuse_table(file: TextFile, layout: Layout) -> None:
-    """A square matrix, or an adjacency list whose vertices all have the same degree."""
+    """Lines with equally many fields, whose first two are yet no edge."""
     lines = file.head.where(file.head.numbers > layout.after)
     lines = lines.where(~lines.matching(r"^[\s,;]*$"))
-    if layout.width < 3 or len(lines) < 2:
+    if len(lines) < 2:
         return
     table = columns(lines, layout.separator, layout.width, range(min(layout.width, HEAD_LINES)))
     rows = list(zip(*(each.to_pylist() for each in table)))
+    if layout.header is None:
+        lines.refuse(
+            [row[0].isdecimal() and bool(re.fullmatch(r"\d+(,\d+)+", row[1])) for row in rows],
+            f"it seems to list several neighbours, which only blanks may part. {_UNLESS}",
+        )
+    if layout.width > 2:
+        _refuse_triples(file, layout, rows)
+        _refuse_matrix(file, layout, rows)
+        _refuse_neighbours(file, layout, rows)
+
+
+def _refuse_triples(file: TextFile, layout: Layout, rows: Rows) -> None:
+    firsts, seconds, thirds = ({row[n] for row in rows} for n in range(3))
+    arrows = all(re.fullmatch(r"<?[-=]+>?", cell) for cell in seconds)
+    related = layout.text_weight and firsts & thirds and not seconds & (firsts | thirds)
+    if layout.ends == (0, 1) and (arrows or related):
+        raise hpcsim.InputError(
+            f"{file.path}: its second column may hold relations (--columns 1,3), or the edges' "
+            "ends (--columns 1,2)"
+        )
+
+
+def _refuse_matrix(file: TextFile, layout: Layout, rows: Rows) -> None:
     labelled = layout.header is not None and layout.ends == (1, 2)
     square = [row[labelled:] for row in rows]
     if len(square) == min(layout.width - labelled, HEAD_LINES) and all(
@@ -58,6 +83,10 @@ def refuse_table(file: TextFile, layout: Layout) -> None:
             raise hpcsim.InputError(
                 f"{file.path} looks like a dense matrix: save it as Matrix Market. {_UNLESS}"
             )
+
+
+def _refuse_neighbours(file: TextFile, layout: Layout, rows: Rows) -> None:
+    """An adjacency list whose vertices all have the same degree."""
     if layout.separator or layout.header or file.suffix in _EDGE_SUFFIXES:
         return
     firsts = {row[0] for row in rows}
