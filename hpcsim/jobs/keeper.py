@@ -145,6 +145,9 @@ class Keeper:
     def _wait_for_scribe(self) -> None:
         """Until then, the folder is the scribe's alone."""
         failure, seconds = self._scribe.wait()
+        if self._folder and seconds:
+            summary = self._folder.summary
+            summary["written_behind_seconds"] = summary.get("written_behind_seconds", 0) + seconds
         step, self._storing, self._copy = self._storing, None, None
         if step is None:
             return

@@ -26,6 +26,8 @@ def results_of(run: Run) -> dict[str, Any]:
     model = run.model
     results = {
         "particles": len(run.half),
+        "box_px": run.box,
+        "pixel_size_A": run.pixel_A,
         "iterations": model.done,
         "resolution_A": model.course("resolution_A")[-1],
         "history": {name: model.course(name) for name in HISTORY},
