@@ -93,7 +93,7 @@ def test_mini_batches_sort_the_views_as_well_for_a_part_of_the_work(study, views
     monkeypatch.setattr(Run, "learn", spy)
     outcome = study.run("class2d", classes=8, iterations=12)
     assert_views_sorted(outcome, *views)
-    assert sorted(np.concatenate(passes[:4])) == passes[-2].tolist() == list(range(240))
+    assert sorted(np.concatenate(passes[:4])) == sorted(passes[-2]) == list(range(240))
     assert sum(map(len, passes)) < 0.5 * 12 * 240
     written = sorted(path.name[6:9] for path in outcome.folder.glob("*_data.star"))
     assert written == ["005", "010", "011", "012"]

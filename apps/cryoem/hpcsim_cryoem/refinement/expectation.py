@@ -40,7 +40,7 @@ class Totals:
     """Over all ranks, except `sums`. From `sums` on, the first axis is the half set."""
 
     rows: Array
-    """Of the particles in the pass, in ascending order."""
+    """Of the particles in the pass, batch by batch."""
     particles: Array
     """A `PARTICLE` for each of `rows`."""
     sums: list[Sums]
@@ -102,11 +102,10 @@ class Expectation:
             context.sum(each)
         found = {n: each for rank in context.allgather(self._found) for n, each in rank.items()}
         rows = np.concatenate([self._images.rows[n] for n in sorted(found)])
-        order = np.argsort(rows, kind="stable")
-        table = np.concatenate([found[n].view((np.void, PARTICLE.itemsize)) for n in sorted(found)])
+        table = np.concatenate([found[n].view(np.float32) for n in sorted(found)])
         context.moved_bytes += (context.size - 1) * table.nbytes
         phases.end("exchange")
-        return Totals(rows[order], table.take(order).view(PARTICLE), sums, *small)
+        return Totals(rows, table.view(PARTICLE), sums, *small)
 
     def _work(self, lane: int, number: int, raw: Array) -> None:
         model, images, rows = self._model, self._images, self._images.rows[number]

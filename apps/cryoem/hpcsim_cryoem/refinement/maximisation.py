@@ -31,13 +31,13 @@ def update_poses(model: Model, totals: Totals, half: Array) -> dict[str, float]:
         "log_likelihood": found["log_likelihood"].mean(dtype=float),
     }
     model.matrices[rows] = found["matrix"]
-    model.origins_px[rows] += found["shift_px"]
+    model.origins_px[rows] = origins = model.origins_px.take(rows, 0) + found["shift_px"]
     model.classes[rows] = found["class"]
     for name in ("best_probability", "significant", "log_likelihood"):
         getattr(model, name)[rows] = found[name]
-    for number in range(len(model.maps)):
-        spread = np.sqrt(np.mean(model.origins_px[rows[half[rows] == number]] ** 2))
-        model.offset_sigma_px[number] = max(spread, _LEAST_OFFSET_SIGMA_PX)
+    squares = np.bincount(half[rows], np.einsum("ni,ni->n", origins, origins))
+    spreads = np.sqrt(squares / np.bincount(half[rows]) / 2)
+    model.offset_sigma_px[:] = np.maximum(spreads, _LEAST_OFFSET_SIGMA_PX)
     return changes
 
 
@@ -50,8 +50,9 @@ def update_shares(model: Model, totals: Totals, rate: float = 1) -> None:
 def update_noise(
     model: Model, totals: Totals, half: Array, particles: Particles, rate: float = 1
 ) -> None:
-    counts = np.zeros(model.noise.shape[:2])
-    np.add.at(counts, (half[totals.rows], particles.group[totals.rows]), 1)
+    halves, groups = model.noise.shape[:2]
+    kinds = (half * groups + particles.group)[totals.rows]
+    counts = np.bincount(kinds, minlength=halves * groups).reshape(halves, groups)
     seen = counts > 0
     noise = totals.residuals[seen] / (2 * counts[seen, None])
     floor = _LEAST_NOISE * noise[:, 1:].max(1, keepdims=True)
@@ -80,10 +81,10 @@ def update_norms(model: Model, totals: Totals, half: Array) -> None:
 def update_scales(model: Model, totals: Totals, half: Array, particles: Particles) -> None:
     """From a pass over all the particles."""
     for number, scales in enumerate(model.scales):
-        rows = np.flatnonzero(half == number)
-        groups = particles.scale_group[rows]
+        own = np.flatnonzero(half[totals.rows] == number)
+        groups = particles.scale_group[totals.rows[own]]
         cross, energy = (
-            np.bincount(groups, totals.particles[name][rows], len(scales)) / scales**power
+            np.bincount(groups, totals.particles[name][own], len(scales)) / scales**power
             for name, power in (("cross", 1), ("energy", 2))
         )
         if min(cross.sum(), energy.sum()) > 0:
