@@ -6,12 +6,12 @@ import hpcsim
 
 _JOBS = (
     "inspect", "simulate", "reconstruct", "class2d", "select", "abinitio", "class3d", "refine",
-    "ctf", "pick", "extract", "mask", "postprocess", "demo",
+    "ctf", "pick", "extract", "ctf-refine", "mask", "postprocess", "demo",
     "motion",
 )  # fmt: skip
 
 app = hpcsim.App(
     description="Single-particle cryo-EM: from extracted particles to a sharpened map.",
-    jobs={name: f"hpcsim_cryoem.jobs.{name}:job" for name in _JOBS},
+    jobs={name: f"hpcsim_cryoem.jobs.{name.replace('-', '_')}:job" for name in _JOBS},
     examples=Path(__file__).parent / "examples",
 )

@@ -201,7 +201,8 @@ def _write(
             "Right: the spectrum. Upper left: the fit. Lower left: the mean along its rings."
         )
         grey_picture(report, name, read_map(folder / f"{name}.ctf").values[0], 2, caption)
-        k, curves = np.linspace(*fits[n]["frequencies"], lines.shape[1]), ("spectrum", "fit")
+        first, last = fits[n]["frequencies"]
+        k, curves = np.linspace(first, last, lines.shape[1]), ("spectrum", "fit")
         report.curves(name, k, dict(zip(curves, lines)), "Frequency (1/Å)", "Rings")
     list_skipped(report, series.names, rows)
     report.write(output.path("report.html"))

@@ -14,8 +14,6 @@ from hpcsim_cryoem.preprocess.peaks import (
     Picks,
     Rules,
     chosen_picks,
-    clean_picks,
-    own_threshold,
     separate_peaks,
     typical_score,
 )
@@ -49,7 +47,8 @@ def pick_blobs(image: Array, pixel_A: float, rules: Rules, learn: bool = True) -
     peaks = _best_size(contrast, _laplacian, pixel_A, rules)
     if learn:
         peaks = _learned(contrast, peaks, pixel_A, rules)
-    return chosen_picks(contrast, peaks, FLOOR, rules)
+    picks = chosen_picks(contrast, peaks, FLOOR, rules)
+    return replace(picks, places=contrast.in_micrograph(picks.places))
 
 
 def _best_size(
@@ -80,7 +79,8 @@ def _laplacian(diameter: float) -> Reals:
 
 def _learned(contrast: Contrast, blobs: Picks, pixel_A: float, rules: Rules) -> Picks:
     def sure(peaks: Picks) -> Picks:
-        return clean_picks(contrast, peaks, own_threshold(peaks, FLOOR))
+        plain = Rules(rules.least_diameter_A, rules.most_diameter_A)
+        return chosen_picks(contrast, peaks, FLOOR, plain)
 
     peaks = _best_size(contrast, lambda d: _ring(d) / contrast.power, pixel_A, rules)
     picks, level = sure(peaks), 0.0
@@ -99,11 +99,12 @@ def _learned(contrast: Contrast, blobs: Picks, pixel_A: float, rules: Rules) -> 
 def _matched(contrast: Contrast, places: Reals) -> Reals:
     """The filter for the round mean of the picks, among neighbours and noise of all the power."""
     reach = contrast.margin - 1
-    mean = hpcsim.default_context().to_host(contrast.boxes(places, reach).mean(0))
     steps = np.arange(-reach, reach + 1)
+    box = np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2)
+    mean = hpcsim.default_context().to_host(contrast.around(places, box).mean(0))
     radius = np.hypot(steps, steps[:, None])
     ring = np.rint(radius).astype(int).ravel()
-    profile = np.bincount(ring, mean.ravel()) / np.bincount(ring)
+    profile = np.bincount(ring, mean) / np.bincount(ring)
     window = np.clip(5 * (1 - radius / reach), 0, 1)
     particle = np.interp(radius, np.arange(len(profile)), profile)
     particle = (particle - np.average(particle, weights=window)) * window

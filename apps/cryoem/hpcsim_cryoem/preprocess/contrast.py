@@ -74,12 +74,12 @@ class Contrast:
         """As `filtered`, in standard deviations of what the noise gives."""
         return self.filtered(gains / math.sqrt(self._shares @ gains**2 + 1e-30))
 
-    def boxes(self, places: Reals, reach: int) -> Array:
-        """About rows of (x, y) in `values`, up to `margin` each way."""
-        xp = hpcsim.default_context().xp
-        x, y = xp.asarray(np.rint(places).astype(np.int32).T)[:, :, None, None]
-        steps = xp.arange(-reach, reach + 1, dtype=np.int32)
-        return self.values[y + steps[:, None], x + steps]
+    def around(self, places: Reals, steps: Reals) -> Array:
+        """`values` at each of `places` plus each of `steps`: rows of (x, y), the latter within
+        `margin`."""
+        xp, strides = hpcsim.default_context().xp, [1, self.values.shape[1]]
+        starts, moves = (xp.asarray(np.rint(each) @ strides, np.int32) for each in (places, steps))
+        return self.values.ravel().take(starts[:, None] + moves)
 
     def in_micrograph(self, places: Reals) -> Reals:
         return (places - self.margin + 0.5) * self.factor - 0.5

@@ -54,7 +54,7 @@ def read_micrograph(path: Path) -> Array:
 
     def fill(out: npt.NDArray[Any]) -> None:
         as_stored = header.dtype == out.dtype
-        data = out.reshape(-1).view(np.uint8) if as_stored else bytearray(header.section_bytes)
+        data = out.data.cast("B") if as_stored else bytearray(header.section_bytes)
         try:
             with path.open("rb") as file:
                 file.seek(header.offset)

@@ -14,9 +14,11 @@ from hpcsim_cryoem.preprocess.contrast import Contrast
 
 _OF_A_TYPICAL = 0.55
 """The least score of a pick, over a typical one's."""
-_ROUGHEST, _EXPLAINED = 2, 3
-"""A clean pick's surroundings have at most these times the median variance of all picks', and these
-times what its own score accounts for."""
+_ROUGHEST, _ISOLATED = 2, 0.3
+"""The most variance around a clean peak: over the median of that within all peaks, which neighbours
+alone cannot reach, or else over that within itself."""
+_SPIRALS = np.linspace([0.1, 0.8], [0.5, 1], 96).T * np.exp(2.4j * np.arange(96))
+"""Where the two are taken, within and around, in margins."""
 
 
 @dataclass(frozen=True)
@@ -117,30 +119,28 @@ def typical_score(scores: Reals) -> float:
     return float(scores[np.searchsorted(np.cumsum(scores), scores.sum() / 2)])
 
 
-def own_threshold(peaks: Picks, floor: float) -> float:
-    """The lowest that is `_OF_A_TYPICAL` of the picks above it. Noise seldom reaches `floor`."""
-    level = floor
-    while (higher := _OF_A_TYPICAL * typical_score(peaks.scores[peaks.scores > level])) > level:
-        level = higher
-    return level
-
-
-def clean_picks(contrast: Contrast, peaks: Picks, threshold: float) -> Picks:
-    """Those above the threshold, but for any on or beside crystals, carbon's edges and the like."""
-    picks = replace(peaks.take(peaks.scores > threshold), threshold=threshold)
-    if not len(picks):
-        return picks
-    context, reach = hpcsim.default_context(), contrast.margin * 2 // 3
-    variance = context.to_host(contrast.boxes(picks.places, reach).var((1, 2)))
-    own = (picks.scores / (2 * reach + 1)) ** 2
-    return picks.take(variance <= _ROUGHEST * np.median(variance) + _EXPLAINED * own)
+def _clean(contrast: Contrast, peaks: Picks) -> Picks:
+    """Without those on or beside crystals, carbon's edges and the like."""
+    if not len(peaks):
+        return peaks
+    steps = (contrast.margin - 1) * np.stack([_SPIRALS.real.ravel(), _SPIRALS.imag.ravel()], -1)
+    values = hpcsim.default_context().to_host(contrast.around(peaks.places, steps))
+    values = values.reshape(len(peaks), *_SPIRALS.shape)
+    within, around = ((values - values[:, 1:].mean(2, keepdims=True)) ** 2).mean(2).T
+    return peaks.take(around <= np.maximum(_ROUGHEST * np.median(within), _ISOLATED * within))
 
 
 def chosen_picks(contrast: Contrast, peaks: Picks, floor: float, rules: Rules) -> Picks:
-    """By the rules' thresholds, in the micrograph's pixels."""
-    level = rules.min_score or own_threshold(peaks, floor)
-    above = peaks.scores[peaks.scores > level]
-    unit = max(float(above.std()), 1) if len(above) else 1
-    picks = clean_picks(contrast, peaks, level + rules.adjust * unit)
-    picks = picks.take(picks.scores <= level + rules.upper * unit)
-    return replace(picks, places=contrast.in_micrograph(picks.places))
+    """By the rules' thresholds. Noise seldom reaches `floor`.
+
+    The micrograph's own threshold is the lowest that is `_OF_A_TYPICAL` of the picks above it.
+    """
+    level = rules.min_score or floor
+    above = _clean(contrast, peaks.take(peaks.scores > level))
+    while not rules.min_score and (higher := _OF_A_TYPICAL * typical_score(above.scores)) > level:
+        level, above = higher, above.take(above.scores > higher)
+    unit = max(float(above.scores.std()), 1) if len(above) else 1
+    least, most = level + rules.adjust * unit, level + rules.upper * unit
+    if least < level:
+        above = _clean(contrast, peaks.take(peaks.scores > least))
+    return replace(above.take((above.scores > least) & (above.scores <= most)), threshold=least)

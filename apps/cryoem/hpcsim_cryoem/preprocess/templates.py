@@ -1,7 +1,7 @@
 """Picking by templates: class averages at every turn, or a map's projections."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,8 @@ from hpcsim_cryoem.preprocess.peaks import Picks, Rules, chosen_picks, separate_
 from hpcsim_cryoem.simulation.projections import project_images
 
 _LABELS = ("rlnReferenceImage", "rlnImageName")
+_WITH_ICE = 1.5
+"""The most power that counts as noise, over the camera's own. Any more is the particles'."""
 
 
 @dataclass(frozen=True)
@@ -133,10 +135,10 @@ class Templates:
         contrast = Contrast(image, self.tiling.factor, box * 2 // 3, self.rules.dark)
         # What is far wider than a particle is the ice's thickness.
         narrow = -np.expm1(-((2 * self.frequencies * self.rules.most_diameter_A) ** 2))
-        gains = ctf * self._low_pass * narrow / contrast.power
-        squares = xp.asarray(
-            (gains**2 * contrast.power)[self._rings, None] / len(self._rings), "f4"
-        )
+        # Full whitening would leave only the detail, which a template of another view lacks.
+        gains = ctf * self._low_pass * narrow / np.sqrt(contrast.power)
+        noise = gains**2 * np.minimum(contrast.power, _WITH_ICE) / len(self._rings)
+        squares = xp.asarray(noise[self._rings, None], np.float32)
         norms = 1 / xp.sqrt(hpcsim.matmul(self._powers, squares)[:, 0] + 1e-30)
         filtered = contrast.filtered(gains)
         scores = xp.full(filtered.shape, -np.inf, np.float32)
@@ -151,7 +153,8 @@ class Templates:
                 corner = top + box // 2, left + box // 2
                 _keep_best(tuple(kept), scores, which, matches, norms, rows.start, corner)
         peaks = separate_peaks(contrast, scores, which, self.pixel_A, self.rules)
-        return chosen_picks(contrast, peaks, self._floor, self.rules)
+        picks = chosen_picks(contrast, peaks, self._floor, self.rules)
+        return replace(picks, places=contrast.in_micrograph(picks.places))
 
 
 @hpcsim.range_kernel
