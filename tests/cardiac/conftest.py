@@ -5,8 +5,16 @@ import types
 
 import numpy as np
 import pytest
+from hpcsim_cardiac.tissue.correction import fitter
 
 import hpcsim
+
+
+@pytest.fixture(autouse=True)
+def no_forecasts(monkeypatch, request):
+    """Where a correction is off, only its own tests wait for what it would have given."""
+    if not request.module.__name__.endswith("test_correction"):
+        monkeypatch.setattr(fitter, "forecast", lambda *_: {})
 
 
 @pytest.fixture

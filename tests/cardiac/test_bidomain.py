@@ -108,7 +108,7 @@ def test_equal_anisotropy_ratios_give_the_monodomain(go, elements, corrected):
     tissue = {"extracellular_S_per_m": table(3 * INNER), "grid_correction": corrected}
     case = changed(case, tissue=tissue)
     both, one = go(case), go(case, {"tissue.equations": "monodomain"})
-    assert bool(both["correction"]["regions"]) == corrected
+    assert any(each["applied"] for each in both["correction"]["regions"].values()) == corrected
     assert 0.3 < one["activated_fraction"] < 1 and abs(both["V"] - one["V"]).max() < 2e-3
     # A quarter of V drops outside the cells.
     assert np.ptp((both["phi"] + both["V"] / 4).reshape(5, -1), axis=1).max() < 0.01

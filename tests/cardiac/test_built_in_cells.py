@@ -1,4 +1,4 @@
-"""O'Hara-Rudy and Courtemanche against CellML files, and Mitchell-Schaeffer in closed form."""
+"""The built-in cells against their CellML files, and Mitchell-Schaeffer in closed form."""
 
 import re
 
@@ -21,6 +21,9 @@ FILES = {
     "ohara_rudy_2011_epi": (*OHARA_RUDY, -3, 1),
     "ohara_rudy_2011_mid": (*OHARA_RUDY, -3, 2),
     "courtemanche_1998": ("courtemanche_ramirez_nattel_1998", "membrane.i_st", -300, None),
+} | {
+    f"ten_tusscher_2006_{ours}": (f"ten_tusscher_model_2006_{theirs}", "membrane.i_Stim", -3, None)
+    for ours, theirs in {"epi": "epi", "mid": "M", "endo": "endo"}.items()
 }
 
 
@@ -67,7 +70,7 @@ def test_every_rate_equals_the_cellml_files(reference_data, name):
         state["u"] *= 0.1
     mine, exact = rates_of(ours, state), rates_of(theirs, state)
     for key in initial:
-        np.testing.assert_allclose(mine[key], exact[key], rtol=1e-9, atol=1e-16, err_msg=key)
+        np.testing.assert_allclose(mine[key], exact[key], rtol=1e-9, atol=1e-18, err_msg=key)
 
 
 def test_mitchell_schaeffer_follows_its_restitution_map(context):

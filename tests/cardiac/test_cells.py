@@ -1,14 +1,14 @@
-"""The built-in cells against their CellML files and an implicit solver, and in both precisions."""
+"""The built-in cells against CVODES and an implicit solver, and in both precisions."""
 
 import csv
 
 import myokit
-import myokit.formats
 import numpy as np
 import pytest
 from hpcsim_cardiac.cells.cell import CellSpec
 from hpcsim_cardiac.cells.library import CELLS
 from hpcsim_cardiac.cells.load import load_cell
+from hpcsim_cardiac.cells.runner import Pulses, SingleCells
 from scipy.integrate import solve_ivp
 
 import hpcsim
@@ -21,35 +21,20 @@ def by_name(model, values):
     return {state.name().lower(): value for state, value in zip(model.states(), values)}
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_every_rate_equals_the_cellml_files(reference_data, layer):
-    path = reference_data / f"cardiac/cellml/ten_tusscher_model_2006_{LAYERS[layer]}.cellml"
-    theirs = myokit.formats.importer("cellml").model(str(path))
-    ours = CELLS[f"ten_tusscher_2006_{layer}"].read()[0]
-    initial = by_name(ours, ours.initial_values(True))
-    assert initial == by_name(theirs, theirs.initial_values(True))
-    theirs.get("membrane.i_Stim").set_rhs(-3)
-    ours.label("stimulus_current").set_rhs(-3)
-    rng = np.random.default_rng(0)
-    for V in np.linspace(-95, 60, 40):
-        state = {name: rng.random() for name in initial} | {"v": V}
-        state |= {c.lower(): initial[c.lower()] * rng.uniform(0.5, 5) for c in CONCENTRATIONS}
-        rates = [
-            by_name(m, m.evaluate_derivatives([state[s.name().lower()] for s in m.states()]))
-            for m in (ours, theirs)
-        ]
-        assert rates[0] == pytest.approx(rates[1], rel=1e-9, abs=1e-18)
+def paced(layer, context, step_ms, every_ms, end_ms, starts_ms):
+    """The times and the potentials."""
+    cells = SingleCells(load_cell(CellSpec(f"ten_tusscher_2006_{layer}")), context)
+    samples, every = round(end_ms / every_ms), round(every_ms / step_ms)
+    trace = cells.run(step_ms, samples, every, Pulses(starts_ms, 1, 52))
+    return np.array([every_ms * np.arange(samples + 1), trace[:, 0]])
 
 
 @pytest.mark.parametrize("layer", LAYERS)
-def test_a_beat_matches_cvodes_on_the_cellml_file(
-    reference_data, simulate, single_cell, beat, layer
-):
+def test_a_beat_matches_cvodes_on_the_cellml_file(reference_data, context, beat, layer):
     with (reference_data / "cardiac/cellml/reference.csv").open() as file:
         rows = {row["file"]: row for row in csv.DictReader(file)}
     row = rows[f"ten_tusscher_model_2006_{LAYERS[layer]}.cellml"]
-    run = simulate(single_cell(layer, 600, 0.001, start_ms=100) | {"output.trace_every_ms": 0.02})
-    rest, peak, apd90 = beat(*run.traces[:, 5000:])
+    rest, peak, apd90 = beat(*paced(layer, context, 0.001, 0.02, 600, [100])[:, 5000:])
     assert rest == pytest.approx(float(row["rest_mV"]), abs=0.02)
     assert peak == pytest.approx(float(row["peak_mV"]), abs=0.3)
     assert apd90 == pytest.approx(float(row["apd90_ms"]), abs=0.2)
@@ -122,9 +107,9 @@ def test_single_precision_follows_double_for_20_beats(simulate, single_cell, bea
 
 
 @pytest.mark.parametrize("layer", LAYERS)
-def test_a_cell_is_stable_at_its_longest_step(simulate, single_cell, beat, layer):
+def test_a_cell_is_stable_at_its_longest_step(context, beat, layer):
     longest = load_cell(CellSpec(f"ten_tusscher_2006_{layer}")).longest_step_ms
-    coarse, fine = (simulate(single_cell(layer, 1500, ms, period_ms=500)) for ms in (longest, 0.02))
-    assert len(coarse.activations_ms["cell"]) == 3
-    durations = [beat(*run.traces[:, 10_000:])[2] for run in (coarse, fine)]
+    coarse, fine = (paced(layer, context, ms, 0.1, 1500, [0, 500, 1000]) for ms in (longest, 0.02))
+    assert (np.diff(np.sign(coarse[1] + 25)) > 0).sum() == 3
+    durations = [beat(*each[:, 10_000:])[2] for each in (coarse, fine)]
     assert durations[0] == pytest.approx(durations[1], rel=0.02)

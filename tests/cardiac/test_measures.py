@@ -336,7 +336,8 @@ def test_tissue_that_rests_higher_has_its_own_apd_and_falls_quiet(context, tmp_p
                 "current_uA_per_cm2": 50,
             }
         },
-        "time": {"end_ms": 700, "stop_when_quiet": True},
+        "time": {"end_ms": 700, "stop_when_quiet": True}
+        | ({"step_ms": 0.04} if where == "tissue" else {}),
         "output": {"probes_mm": {"far": [11]}, "activation_threshold_mV": -30},
     }
     results = hpcsim.run(case, output=tmp_path / "tissue", quiet=True)["results"]

@@ -17,7 +17,7 @@ CONVERGED_MS = [1.22, 26.5, 31.6, 41.3, 8.3, 28.0, 32.8, 42.3, 19.6]
 
 
 def test_the_benchmark_matches_an_independent_solver(simulate):
-    run = simulate({"time.step_ms": 0.005, "time.end_ms": 56})
+    run = simulate({"time.end_ms": 55})
     for ours, theirs, converged in zip(run.activation_ms.values(), INDEPENDENT_MS, CONVERGED_MS):
         assert abs(ours - theirs) < 0.3 or abs(ours - converged) < abs(theirs - converged)
         # That solver's step slows its wave by up to 1.1%, and ours by far less.

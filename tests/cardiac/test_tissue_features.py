@@ -99,8 +99,8 @@ def scattered(size_mm, count, seed):
 @BOTH
 def test_a_region_with_four_times_the_conductivity_has_twice_the_speed(run, elements):
     case = strip(elements, [24], region={"fast": {"box_mm": [[12], [24]]}})
-    changes = {"geometry.spacing_mm": 0.1, "time": {"end_ms": 70}}
-    changes |= {"region.fast.conductivity_S_per_m": 0.8, "time.end_ms": 70}
+    changes = {"geometry.spacing_mm": 0.1, "region.fast.conductivity_S_per_m": 0.8}
+    changes |= {"time.end_ms": 50, "time.step_ms": 0.005}
     at = run(case, changes | {"output.probes_mm": {str(x): [x] for x in (5, 8, 17, 20)}})
     a, b, c, d = at.activation_ms.values()
     assert (b - a) / (d - c) == pytest.approx(2, rel=0.03)
@@ -354,7 +354,7 @@ def test_a_stored_state_keeps_its_meaning_under_other_constants(run, tmp_path):
     )
     text = text.replace("(V + 80) / 100 - x", "k * (2 + V / 80 - x^3)\ndot(y) = x^2 - y^3")
     (tmp_path / "cell.mmt").write_text(text)
-    case = strip(None, [8], stimulus={}) | {"time": {"end_ms": 1}}
+    case = strip(None, [8], stimulus={}) | {"time": {"end_ms": 1, "tolerance": 0}}
     case["tissue"]["cell"] = tmp_path / "cell.mmt"
     slow = run(case)
     fast = run(case, {"tissue.parameters.k": 1e4, "initial.state": slow.state})

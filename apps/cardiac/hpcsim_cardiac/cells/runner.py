@@ -1,5 +1,6 @@
 """Run many uncoupled cells in one launch, with the integrator of the tissue."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,6 +82,7 @@ class SingleCells:
         return self._context.xp.asarray(np.repeat(column, self.count, axis=1))
 
 
+@functools.lru_cache(maxsize=8)
 def _kernel(cell: Cell, dtype: Any) -> hpcsim.Kernel:
     step, epsilon = cell.step, np.finfo(dtype).eps
     rows, varying = tuple(range(len(cell.names))), tuple(range(len(cell.defaults)))

@@ -1,5 +1,6 @@
 """One beat of many cells in one launch, measured as it goes, so that no trace need be kept."""
 
+import functools
 import math
 from typing import Any
 
@@ -62,6 +63,7 @@ class Beater:
         return states, measures, traces[:, :traced]
 
 
+@functools.lru_cache(maxsize=8)
 def _kernel(cell: Cell, dtype: Any, spontaneous: bool) -> hpcsim.Kernel:
     step, epsilon = cell.step, np.finfo(dtype).eps
     rows, varying = tuple(range(len(cell.names))), tuple(range(len(cell.defaults)))

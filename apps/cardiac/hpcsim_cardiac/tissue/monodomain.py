@@ -1,6 +1,7 @@
 """One explicit step of the monodomain equation, dV/dt = ∇·(D ∇V) - I_ion + I_stim."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,9 @@ from hpcsim_cardiac.tissue.links import images
 
 NO_TISSUE = -1
 """The model of a node in a scar, or of one that no element uses."""
+
+reused = functools.lru_cache(maxsize=32)
+"""For what makes a kernel or its body, so that a process's later runs need not read it again."""
 
 
 class Numbers(NamedTuple):
@@ -75,8 +79,9 @@ def level_notes(beats: int, varied: bool) -> Callable[..., None]:
     return at_levels
 
 
+@reused
 def node_update(
-    cells: Sequence[Cell], mixed: bool, varied: bool, beats: int, dtype: Any, widening: float = 1
+    cells: tuple[Cell, ...], mixed: bool, varied: bool, beats: int, dtype: Any, widening: float = 1
 ) -> Callable[..., None]:
     """For a kernel: the step at one node, once its diffusion is known.
 
@@ -122,7 +127,8 @@ def node_update(
     return monodomain
 
 
-def grid_kernel(update: Callable[..., None], offsets: Sequence[Sequence[int]]) -> hpcsim.Kernel:
+@reused
+def grid_kernel(update: Callable[..., None], offsets: tuple[tuple[int, ...], ...]) -> hpcsim.Kernel:
     """`coupling` has a rate for each offset, which holds for all of its mirror images."""
     here, groups = (0,) * len(offsets[0]), tuple(tuple(images(each)) for each in offsets)
 
@@ -137,6 +143,7 @@ def grid_kernel(update: Callable[..., None], offsets: Sequence[Sequence[int]]) -
     return hpcsim.stencil(function, approximate=True)
 
 
+@reused
 def voxel_kernel(update: Callable[..., None]) -> hpcsim.Kernel:
     # It brings in SciPy, which a plain box starts sooner without.
     from hpcsim_cardiac.geometry.voxel_diffusion import diffusion_at
@@ -147,6 +154,7 @@ def voxel_kernel(update: Callable[..., None]) -> hpcsim.Kernel:
     )
 
 
+@reused
 def mesh_kernel(update: Callable[..., None]) -> Any:
     def flow(row: int, column: int, rate: float, old: Any) -> float:
         return rate * (old[column] - old[row])
@@ -155,6 +163,7 @@ def mesh_kernel(update: Callable[..., None]) -> Any:
     return hpcsim.sparse_rows(flow, combine="sum", approximate=True)(function)
 
 
+@reused
 def forwarding(
     update: Callable[..., None], head: str, call: str, **names: Any
 ) -> Callable[..., None]:

@@ -1,6 +1,6 @@
 """For kernels: what the long step and the strides of diffusion do at one node."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import hpcsim
 from hpcsim_cardiac.cells.cell import Cell, dither
 from hpcsim_cardiac.cells.families import families, is_member
 from hpcsim_cardiac.tissue.correction.widening import in_front, upstroke_mV_per_ms
-from hpcsim_cardiac.tissue.monodomain import Numbers, forwarding, level_notes, store_states
+from hpcsim_cardiac.tissue.monodomain import Numbers, forwarding, level_notes, reused, store_states
 from hpcsim_cardiac.tissue.rates.schedule import Stage
 
 # Of the amplitude: more than a slow node moves in a block.
@@ -33,8 +33,9 @@ class Trial(NamedTuple):
     steps: int
 
 
+@reused
 def long_update(
-    cells: Sequence[Cell], mixed: bool, varied: bool, dtype: Any, widened: bool
+    cells: tuple[Cell, ...], mixed: bool, varied: bool, dtype: Any, widened: bool
 ) -> Callable[..., None]:
     """Try a long step H of the cell, and keep it unless the node turns out to be fast.
 
@@ -105,6 +106,7 @@ def long_update(
     return long_step
 
 
+@reused
 def stage_update(varied: bool, beats: int) -> Callable[..., None]:
     """Move a slow node's potential by its diffusion, and the reaction that the long step found."""
     note = level_notes(beats, varied)
@@ -136,6 +138,7 @@ def stage_update(varied: bool, beats: int) -> Callable[..., None]:
     return stride
 
 
+@reused
 def with_diffusion_given(update: Callable[..., None]) -> hpcsim.Kernel:
     """The same update as a kernel that reads no neighbour, with a first field for the diffusion."""
     function = forwarding(update, "first_stride(at, given, {})", "update(at, given[at], {})")
