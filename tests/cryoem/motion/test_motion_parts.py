@@ -85,13 +85,14 @@ def test_bad_pixels_come_to_look_like_their_neighbours(context, tmp_path):
         read_defects(tmp_path / "defects.txt", gain.shape)
 
 
-def test_a_jump_is_followed_past_a_gradient_stripes_and_a_dark_frame(context):
+def test_a_jump_is_followed_past_stripes_the_beams_edge_and_a_dark_frame(context):
     random = np.random.default_rng(4)
     scene = ndimage.gaussian_filter(random.normal(size=(400, 440)), 2)
     path = np.cumsum(random.normal(0, 0.7, (10, 2)), 0) + np.outer(np.arange(10) > 5, [31, -22])
     path -= path[0]
     frames = [ndimage.shift(scene, -each[::-1])[50:351, 50:383] for each in path]
     camera = np.linspace(0.7, 1.3, 333) * random.normal(1, 0.05, (301, 1))
+    camera *= np.clip((380 - np.hypot(*np.indices(camera.shape))) / 3, 0.02, 1)
     counts = random.poisson(3 * (1 + 0.8 * np.array(frames)) * camera).astype(np.uint8)
     counts[3] = 0
     even = Camera(np.ones(camera.shape, np.float32))

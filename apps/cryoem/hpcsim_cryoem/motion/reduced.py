@@ -1,6 +1,7 @@
 """Frames made small for their alignment, which has no use for detail finer than about 8 Å."""
 
 import cmath
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +16,8 @@ from hpcsim_cryoem.imaging.poses import Reals
 
 _PIXEL_A = 3.6
 _LEAST_SIDE = 96
+_MOST_POWER = 5
+"""Of the contrast about a place, over that of a usual place."""
 _COARSEST_A = 200
 """Beyond it lie the gradients of the ice and the beam, whose ends do not move with them."""
 
@@ -57,14 +60,15 @@ class Reduced:
             _bin_columns((len(strips), columns), small, strips, self.factor, band.start)
         means = small[:, ::7].mean((1, 2), keepdims=True)
         spread = float(abs(small[:, ::31] - means).mean()) or 1
-        # Of order 1, so that no product leaves the range of single precision.
-        self._scale = 1 / (spread * math.sqrt(rows * columns))
-        window = xp.asarray(_taper(rows))[:, None] * xp.asarray(_taper(columns))
+        level, window = _backdrop((small.mean(0) - means.mean()) / spread, self.pixel_A)
+        level *= spread
+        # Terms of order 1, so that no product leaves the range of single precision.
+        window /= spread * math.sqrt(rows * columns)
         self.spectra = xp.empty((count, self.padded[0], self.padded[1] // 2 + 1), np.complex64)
         for span in spans(count, small[0].nbytes):
-            small[span] -= means[span]
-            small[span] *= window
-            self.spectra[span] = hpcsim.fft.rfftn(small[span], self.padded, (1, 2))
+            part = small[span]
+            _flatten((len(part) * rows, columns), part, means[span].ravel(), level, window)
+            self.spectra[span] = hpcsim.fft.rfftn(part, self.padded, (1, 2))
 
     def filtered(self, span: slice, shifts: Reals, shape: tuple[int, ...]) -> Array:
         """Those frames' transforms, moved, weighted for damage, and cut to images of `shape`."""
@@ -73,8 +77,36 @@ class Reduced:
         out = xp.empty((len(table), shape[0], shape[1] // 2 + 1), np.complex64)
         steps = tuple(1 / (side * self.pixel_A) for side in self.padded[::-1])
         work = len(out) * shape[0], out.shape[2]
-        _filter(work, out, self.spectra[span], xp.asarray(table, np.float32), steps, self._scale)
+        _filter(work, out, self.spectra[span], xp.asarray(table, np.float32), steps)
         return out
+
+
+def _backdrop(mean: Array, pixel_A: float) -> tuple[Array, Array]:
+    """From the unaligned mean of the frames: its smooth level, and a window.
+
+    The window shuts out the frame's edges, and what has far more contrast than the rest. The rim of
+    a hole would outweigh all else, and that of the beam does not even move.
+    """
+    context = hpcsim.default_context()
+    xp = context.xp
+    (down_y, up_y), (down_x, up_x) = (map(xp.asarray, _blurs(n, pixel_A)) for n in mean.shape)
+    coarse = down_y @ mean @ down_x.T
+    level = up_y @ coarse @ up_x.T
+    power = up_y @ (coarse - down_y @ level @ down_x.T) ** 2 @ up_x.T
+    most = _MOST_POWER * float(np.median(context.to_host(power[::16, ::16]))) + 1e-12
+    taper_y, taper_x = (xp.asarray(_taper(side)) for side in mean.shape)
+    return level, (most / xp.maximum(power, most)) ** 2 * taper_y[:, None] * taper_x
+
+
+@functools.lru_cache(maxsize=4)
+def _blurs(side: int, pixel_A: float) -> tuple[Any, Any]:
+    """Gaussian means: narrow ones at a few places, and from those, wide ones at all pixels."""
+    places = np.linspace(0, side - 1, min(side, 256))
+    distance = places[:, None] - np.arange(side)
+    narrow = max(places[1] / 2, 8 / pixel_A)
+    widths = (distance, narrow), (distance.T, max(_COARSEST_A / 2 / pixel_A, 4 * narrow))
+    down, up = (np.exp(-0.5 * (d / width) ** 2) * (abs(d) < 5 * width) for d, width in widths)
+    return tuple((each / each.sum(1, keepdims=True)).astype(np.float32) for each in (down, up))
 
 
 def _taper(side: int) -> npt.NDArray[np.float32]:
@@ -101,15 +133,22 @@ def _bin_columns(at: Any, small: Array, strips: Array, factor: int, first: int) 
     small[strip % len(small), first + strip // len(small), column] = total
 
 
+@hpcsim.range_kernel
+def _flatten(at: Any, frames: Array, means: Array, level: Array, window: Array) -> None:
+    line, x = at
+    frame, y = line // frames.shape[1], line % frames.shape[1]
+    frames[frame, y, x] = (frames[frame, y, x] - means[frame] - level[y, x]) * window[y, x]
+
+
 @hpcsim.range_kernel(approximate=True)
-def _filter(at: Any, out: Array, spectra: Array, table: Array, steps: Any, scale: float) -> None:
+def _filter(at: Any, out: Array, spectra: Array, table: Array, steps: Any) -> None:
     """The axes are dropped too: they hold a camera's stripes, which do not move."""
     line, x = at
     frame, row = line // out.shape[1], line % out.shape[1]
     y = signed(row, out.shape[1])
     k2 = (x * steps[0]) ** 2 + (y * steps[1]) ** 2
     high = (k2 * _COARSEST_A**2) ** 2
-    weight = scale * math.exp(-table[frame, 2] * fading(k2)) * high / (1 + high)
+    weight = math.exp(-table[frame, 2] * fading(k2)) * high / (1 + high)
     ramp = cmath.exp(-2j * math.pi * (x * table[frame, 0] + y * table[frame, 1]))
     value = spectra[frame, y + spectra.shape[1] if y < 0 else y, x] * ramp
     out[frame, row, x] = value * (weight if x != 0 and y != 0 else 0)
