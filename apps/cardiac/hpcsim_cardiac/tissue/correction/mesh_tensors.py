@@ -113,8 +113,13 @@ def _fit(points: Any, cells: Any, around: Any, tissue: Any, found: Any, links: A
     hpcsim.run_on_host(_applying(corners), len(cells), fits, found, links, *given)
 
 
-def _element(places: Any, rates: Any, fibre: Any, sheet: Any, tables: Any, material: int) -> Any:
-    """Its size, and in axes where D is 1, its gradients and its corners. Then the first guess."""
+def _element(
+    i: int, corners: int, points: Any, cells: Any, material: int, diffusivities: Any, fibres: Any,
+    sheets: Any, tables: Any,
+) -> Any:  # fmt: skip
+    """Its corners and size; in axes where D is 1, its gradients and corners; and a first guess."""
+    rates, fibre, sheet = fit.axes_of(diffusivities, material, fibres, sheets, i, corners)
+    places = tuple(vector(points, cells[i, k]) for k in range(corners))
     size, gradients = hat_gradients(places)
     roots, dimensions = tuple(math.sqrt(each) for each in rates), len(places) - 1
     inverses, edges = tuple(1 / each for each in roots), _EDGES[len(places) - 2]
@@ -123,7 +128,7 @@ def _element(places: Any, rates: Any, fibre: Any, sheet: Any, tables: Any, mater
     ends = tuple(_times(inverses, minus(p, places[0]), gradients, fibre, sheet) for p in places)
     square = sum(dot(minus(ends[a], ends[b]), minus(ends[a], ends[b])) for a, b in edges)
     A, B = fit.moments(tables, material, square / len(edges))
-    return size, slopes, ends, 1 / (dimensions * (dimensions * A + B))
+    return places, size, slopes, ends, 1 / (dimensions * (dimensions * A + B))
 
 
 def _times(rates: Any, within: Any, gradients: Any, fibre: Any, sheet: Any) -> Any:
@@ -143,10 +148,9 @@ def _fitting(corners: int) -> hpcsim.Kernel:
         for at in range(starts[node], starts[node + 1]):
             i = elements[at]
             material = numbers[i]
-            rates, fibre, sheet = fit.axes_of(diffusivities, material, fibres, sheets, i, corners)
-            if rates[0] > 0:
-                places = tuple(vector(points, cells[i, k]) for k in range(corners))
-                size, slopes, ends, guess = _element(places, rates, fibre, sheet, tables, material)
+            if sum(vector(diffusivities, material)) > 0:
+                tissue = material, diffusivities, fibres, sheets, tables
+                _, size, slopes, ends, guess = _element(i, corners, points, cells, *tissue)
                 plane: Any = fit.IDENTITY
                 if corners < 4:
                     plane = fit.outer(slopes[1], ends[1])
@@ -171,10 +175,9 @@ def _applying(corners: int) -> hpcsim.Kernel:
         diffusivities: Any, fibres: Any, sheets: Any, tables: Any,
     ) -> None:  # fmt: skip
         material, tensor = numbers[i], fit.times(0.0, fit.IDENTITY)
-        rates, fibre, sheet = fit.axes_of(diffusivities, material, fibres, sheets, i, corners)
-        if rates[0] > 0:
-            places = tuple(vector(points, cells[i, k]) for k in range(corners))
-            size, slopes, ends, guess = _element(places, rates, fibre, sheet, tables, material)
+        if sum(vector(diffusivities, material)) > 0:
+            tissue = material, diffusivities, fibres, sheets, tables
+            places, size, slopes, ends, guess = _element(i, corners, points, cells, *tissue)
             X = tuple(sum(fits[cells[i, k], n] for k in range(corners)) for n in range(6))
             X = fit.times(guess / corners, X)
             spokes = tuple(minus(place, places[0]) for place in places)
