@@ -1,8 +1,8 @@
 """Compare coarse grids with converged runs: `python correction.py DEVICE STUDY...`.
 
 `niederer` is the slab. `sheets`, `cells`, `blocks` and `twist` time a wave from a point in eight
-directions. `heart` refines the ventricles. `pacing`, `spiral` and `rotors` show what is left at
-high rates, and `fit` what the set-up costs.
+directions. `heart` refines the ventricles, and `walls` and `starts` show why they are late.
+`pacing`, `spiral` and `rotors` show what is left at high rates, and `fit` what the set-up costs.
 """
 
 import argparse
@@ -133,6 +133,11 @@ def niederer(context, options):
         "0.4 mm": {"geometry.spacing_mm": 0.4},
         "0.2 mm": {},
         "0.1 mm": {"geometry.spacing_mm": 0.1},
+        **{
+            f"{elements} at {h:.2g} mm": {"geometry.spacing_mm": h, "geometry.elements": elements}
+            for elements in ("voxels", "tetrahedra")
+            for h in (1 / 2, 1 / 3, 1 / 4)
+        },
     }.items():
         results = run("niederer", context, changes)
         times = times_ms(results)
@@ -278,6 +283,52 @@ def heart(context, options):
         print(line if options.plain else f"{line}; {described(results)}", flush=True)
 
 
+def walls(context, options, width_mm=4.8, length_mm=44):
+    """A wave along the fibres of an oblique strip of voxels, beside that of a strip along x."""
+
+    def velocity(h, degrees, changes):
+        along = np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees)), 0])
+        across, corner = np.cross([0, 0, 1], along), np.array([width_mm, -h / 2, 0])
+        points = h * np.indices((round((length_mm + width_mm) / h),) * 2 + (1,)).T - corner
+        ends = points @ along / length_mm, points @ across / width_mm
+        site, *probes = (corner + x * along + width_mm / 2 * across for x in (0, 16, 36))
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(image := Path(folder, "strip.npy"), (np.floor(ends) == 0).all(0).astype("u1"))
+            geometry = {"image": image, "spacing_mm": h, "fibre_direction": along.tolist()}
+            sphere = {"sphere_mm": {"centre": site.tolist(), "radius": width_mm}}
+            results = run(
+                tissue(geometry, [sphere], probes, 110, sigmas=(0.3, 0.1)), context, changes
+            )
+        told = results["correction"]["regions"]["tissue"]
+        open_tissue = told["corrected_m_per_s" if told["applied"] else "uncorrected_m_per_s"]
+        return 20 / crossing_ms(results)[0] / open_tissue["fibre"] - 1
+
+    for h in options.hearts_mm:
+        corrected, plain = (
+            " / ".join(f"{velocity(h, degrees, changes):+.1%}" for degrees in (0, 15, 30, 45))
+            for changes in ({}, PLAIN)
+        )
+        print(f"strips at {h:g} mm, 0° / 15° / 30° / 45°: {corrected}; plain {plain}", flush=True)
+
+
+def starts(context, options):
+    """Across the fibres of Niederer's slab: from its corner, and from the whole of that face."""
+    for elements, h in itertools.product(("voxels", "tetrahedra"), (0.5, 0.25)):
+        changes = {"geometry.spacing_mm": h, "geometry.elements": elements, "time.end_ms": 35}
+        face = {"stimulus.corner.box_mm": [[0, 0, 0], [20, 1.5, 3]], "geometry.size_mm": [1, 7, 1]}
+        face |= {"output.probes_mm": {"P2": [0, 7, 0]}}
+        fine = {"geometry.spacing_mm": 0.025, "geometry.size_mm": [0.05, 7, 0.05]}
+        curved, plane, converged = (
+            run("niederer", context, each)["activation_ms"]["P2"]
+            for each in (changes, changes | face, face | fine | {"time.step_ms": 0.0025})
+        )
+        print(
+            f"{elements} at {h:g} mm: P2 is {curved - CONVERGED_MS[1]:+.1f} ms from the corner, "
+            f"and {plane - converged:+.1f} ms from the face",
+            flush=True,
+        )
+
+
 def fit(context, options):
     """The set-up of the ventricles, once the cache is warm."""
     for elements, spacing_mm in (("voxels", COARSE_MM), ("tetrahedra", 2 * COARSE_MM)):
@@ -293,7 +344,20 @@ def fit(context, options):
 
 
 def main():
-    functions = niederer, sheets, cells, blocks, twist, heart, pacing, spiral, rotors, fit
+    functions = (
+        niederer,
+        sheets,
+        cells,
+        blocks,
+        twist,
+        heart,
+        walls,
+        starts,
+        pacing,
+        spiral,
+        rotors,
+        fit,
+    )
     studies = {each.__name__: each for each in functions}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", choices=["cpu", "gpu"])

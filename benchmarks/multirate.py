@@ -1,8 +1,8 @@
 """Compare multi-rate steps with fixed ones: `python multirate.py DEVICE STUDY...`.
 
 `beat` is one of the ventricles, and `paced` three with an S2. `sheet` has an S2 at the edge of
-refractoriness, and `sensitivity` moves it a little. `cables` has every cell model, and
-`fibrillation` keeps tissue full of fronts.
+refractoriness, and `sensitivity` changes its fixed steps a little. `cables` has every cell
+model, and `fibrillation` keeps tissue full of fronts.
 `balance` counts each rank's share of the ventricles' front, and `ranks` times that under mpirun.
 """
 
@@ -123,10 +123,15 @@ def sheet(side_mm, spacing_mm, interval_ms):
 
 def sensitivity(side_mm, spacing_mm, interval_ms, context):
     """Where an S2 is blocked in part, fixed steps too answer to the least change."""
-    cases = (fixed(sheet(side_mm, spacing_mm, interval_ms + each)) for each in (0.05, 0))
-    print(
-        f"  fixed steps with the S2 0.05 ms later: {within(*(run(c, context)[1] for c in cases))}"
-    )
+    case = sheet(side_mm, spacing_mm, interval_ms)
+    exact = run(fixed(case), context)[1]
+    for title, other in {
+        "several rates": case,
+        "steps half as long": fixed(case, step_ms=0.005),
+        "the S2 0.05 ms later": fixed(sheet(side_mm, spacing_mm, interval_ms + 0.05)),
+    }.items():
+        line = f"S2 at {interval_ms:g} ms, {title}: {within(run(other, context)[1], exact)}"
+        print(line, flush=True)
 
 
 def spirals(side_mm, spacing_mm, end_ms, elements=None):
