@@ -14,7 +14,12 @@ from hpcsim_cryoem.formats.mrc import read_map, write_map
 from hpcsim_cryoem.jobs.aliases import with_aliases
 from hpcsim_cryoem.jobs.flags import relion_job
 from hpcsim_cryoem.preprocess.defocus import LEAST_SIGNIFICANCE, Search, measure, spectrum_of
-from hpcsim_cryoem.preprocess.micrograph import largest_pixels, micrograph_header, read_micrograph
+from hpcsim_cryoem.preprocess.micrograph import (
+    largest_pixels,
+    naming,
+    open_micrograph,
+    read_micrograph,
+)
 from hpcsim_cryoem.preprocess.ring_quality import assess
 from hpcsim_cryoem.preprocess.series import SeriesInput, over_series, written
 from hpcsim_cryoem.reports.series import by_micrograph, grey_picture, list_skipped, spread_over
@@ -33,7 +38,7 @@ class Ctf(SeriesInput):
     """Find each micrograph's defocus and astigmatism from its Thon rings."""
 
     micrographs: Annotated[Path, Flag("i")]
-    """A STAR file, or MRC files, as in 'Micrographs/*.mrc'."""
+    """A STAR file, or MRC or TIFF files, as in 'Micrographs/*.mrc'."""
     spectra: bool = False
     """The files are RELION's amplitude spectra: in a STAR file, those of rlnCtfPowerSpectrum."""
     use_noDW: bool = False
@@ -84,7 +89,7 @@ class Ctf(SeriesInput):
 
 def _read_spectrum(settings: Ctf, path: Path, listed_A: float) -> tuple[Array, float]:
     """With its pixel size. A STAR file has the micrograph's, which --angpix too is often given."""
-    micrograph_header(path)
+    open_micrograph(path)
     found = read_map(path)
     values, own_A = found.values[0], found.pixel_A
     inner = values[1 - len(values) % 2 :, 1 - len(values) % 2 :]
@@ -125,17 +130,14 @@ def setup(settings: Ctf, context: hpcsim.Context) -> hpcsim.Simulation:
 
     def work(row: int, image: tuple[Array, float], paths: list[Path]) -> dict[str, Any]:
         spectrum, pixel_A = image if settings.spectra else spectrum_of(*image, search)
-        try:
+        with naming(series.paths[row]):
             rings, power = measure(spectrum, pixel_A, series.optics_of(row), search)
-        except hpcsim.InputError as error:
-            raise hpcsim.InputError(f"{series.paths[row]}: {error}") from None
-        fit = rings.fit(power)
-        if fit.significance < settings.min_significance:
-            raise hpcsim.InputError(
-                f"{series.paths[row]} shows no Thon rings: the best fit, at {fit.mean_A:,.0f} Å, "
-                f"is {fit.significance:.1f} standard deviations above the noise, and "
-                f"--min_significance is {settings.min_significance:g}"
-            )
+            if (fit := rings.fit(power)).significance < settings.min_significance:
+                raise hpcsim.InputError(
+                    f"it shows no Thon rings that fit these optics and ranges. The best fit, at "
+                    f"{fit.mean_A:,.0f} Å, is {fit.significance:.2f} standard deviations above the "
+                    f"noise, and --min_significance is {settings.min_significance:g}"
+                )
         quality = assess(spectrum, rings, power, fit)
         write_map(paths[0], hpcsim.default_context().to_host(quality.picture), pixel_A)
         return vars(fit) | {

@@ -44,7 +44,7 @@ class Extract(SeriesInput):
     """Cut particles out of micrographs, at picks or at the centres that a refinement found."""
 
     micrographs: Annotated[Path, Flag("i")]
-    """A STAR file, best with each one's CTF, or MRC files."""
+    """A STAR file, best with each one's CTF, or MRC or TIFF files."""
     coordinates: Annotated[Path | None, Flag("coord_list")] = None
     """A list of files of picks, such as autopick.star."""
     coord_suffix: str | None = None

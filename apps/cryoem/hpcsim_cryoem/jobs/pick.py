@@ -15,7 +15,7 @@ from hpcsim_cryoem.formats.coordinates import (
     places_in,
     read_coordinates,
 )
-from hpcsim_cryoem.formats.micrographs import MICROGRAPH, Micrographs, name_from
+from hpcsim_cryoem.formats.micrographs import MICROGRAPH, name_from
 from hpcsim_cryoem.formats.star import write_star
 from hpcsim_cryoem.imaging.optics import even_phase, wavelength_A
 from hpcsim_cryoem.imaging.poses import Reals
@@ -24,7 +24,7 @@ from hpcsim_cryoem.jobs.flags import relion_job
 from hpcsim_cryoem.jobs.settings import FileName
 from hpcsim_cryoem.preprocess.blobs import pick_blobs
 from hpcsim_cryoem.preprocess.contrast import FREQUENCIES, Contrast
-from hpcsim_cryoem.preprocess.micrograph import largest_pixels, read_micrograph
+from hpcsim_cryoem.preprocess.micrograph import largest_pixels, naming, read_micrograph
 from hpcsim_cryoem.preprocess.peaks import Rules
 from hpcsim_cryoem.preprocess.series import SeriesInput, over_series, written
 from hpcsim_cryoem.preprocess.templates import References, Templates, Tiling, read_references
@@ -45,7 +45,7 @@ class Pick(SeriesInput):
     """Find the particles in micrographs, by their size or by templates."""
 
     micrographs: Annotated[Path, Flag("i")]
-    """A STAR file, or MRC files, as in 'Micrographs/*.mrc'."""
+    """A STAR file, or MRC or TIFF files, as in 'Micrographs/*.mrc'."""
     particle_diameter_A: Annotated[_Length, Flag("particle_diameter")] = None
     """The longest view. Default: the largest blob's, or measured on the templates."""
     diameter_min_A: Annotated[_Length, Flag("LoG_diam_min")] = None
@@ -140,7 +140,7 @@ class _Picking:
 
     def work(self, row: int, image: Array, paths: list[Path]) -> dict[str, Any]:
         pixel_A, more = self.series.optics_of(row).pixel_A, {}
-        try:
+        with naming(self.series.paths[row]):
             if self.diameter_A > min(image.shape) * pixel_A:
                 raise hpcsim.InputError(f"it is narrower than a particle of {self.diameter_A:g} Å")
             if self.references:
@@ -150,8 +150,6 @@ class _Picking:
                 more["rlnAnglePsi"] = angles[picks.template, 2]
             else:
                 picks = pick_blobs(image, pixel_A, self.rules(pixel_A), self.settings.learn_profile)
-        except hpcsim.InputError as error:
-            raise type(error)(f"{self.series.paths[row]}: {error}") from None
         # Whole pixels, since extraction drops the fraction.
         columns = dict(zip(COORDINATES, np.rint(picks.places).T))
         write_star(paths[0], {"": columns | {"rlnAutopickFigureOfMerit": picks.scores} | more})
@@ -206,10 +204,12 @@ class _Picking:
             return  # It has gone since it was picked.
         factor, stem = -(-max(image.shape) // _SHOWN_PX), self.series.stems[row]
         radius = self.diameter_A / 2 / factor / self.series.optics_of(row).pixel_A
-        contrast = Contrast(image, min(factor, min(image.shape) // 4), 0, dark=False)
+        margin = math.ceil(2 * radius)
+        contrast = Contrast(image, min(factor, min(image.shape) // 4), margin, dark=False)
         waves = FREQUENCIES * radius
         smooth = contrast.filtered(np.exp(-((waves / 2.5) ** 2)) * -np.expm1(-((20 * waves) ** 2)))
-        values = hpcsim.default_context().to_host(smooth)[: contrast.shape[0], : contrast.shape[1]]
+        values = hpcsim.default_context().to_host(smooth)[margin:, margin:]
+        values = values[: contrast.shape[0], : contrast.shape[1]]
         places = places_in(read_coordinates(folder / (stem + self.ending)))
         centres, caption = (places + 0.5) / contrast.factor - 0.5, f"{len(places):,} picks"
         grey_picture(report, stem, values / values.std(), 3, caption, centres, 1.1 * radius)
@@ -246,7 +246,7 @@ def estimate(settings: Pick) -> hpcsim.Estimate:
 
 def setup(settings: Pick, context: hpcsim.Context) -> hpcsim.Simulation:
     picking = _Picking(settings)
-    series: Micrographs = picking.series
+    series = picking.series
     for pixel_A in picking.pixels_A:
         if picking.references:
             sizes = pixel_A, picking.low_pass_A, picking.rules(pixel_A)

@@ -7,7 +7,7 @@ defoci and astigmatisms, and Gauss-Newton steps on the polar cells finish the be
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,8 @@ LEAST_SIGNIFICANCE = 7
 
 _BACKGROUND = 0.012
 """The width of the smoothing that gives it, in 1/Å."""
+_SEARCHED_A = 5
+"""Finer rings often lack, or lie under that of ice. They only serve the last steps."""
 _STEP = 0.5
 """Between the searched defoci: radians of 2χ at the last radius."""
 _MOST_DEFOCI, _MOST_ASTIGMATISMS = 4000, 16
@@ -44,7 +46,7 @@ _TURNS = np.stack([np.ones(SECTORS), np.cos(2 * ANGLES), np.sin(2 * ANGLES)])
 @dataclass(frozen=True)
 class Search:
     coarsest_A: float = 30
-    finest_A: float = 5
+    finest_A: float = 3
     least_defocus_A: float = 3000
     most_defocus_A: float = 70_000
     most_astigmatism_A: float = 5000
@@ -61,7 +63,7 @@ class Fit:
     angle_deg: float
     phase_deg: float
     correlation: float
-    """Of the rings and their model, over the fitted cells."""
+    """Of the rings and their model, over the searched cells."""
     significance: float
     """The match, in standard deviations of the noise."""
 
@@ -143,25 +145,35 @@ class Rings:
         odds = (1 - 0.1 * (pairs**2).sum(1) / max(reach, 1) ** 2).astype(np.float32)
         return defoci[spare : spare + means], waves.reshape(-1, self.count).T, pairs, steps, odds
 
-    def fit(self, power: Reals) -> Fit:
-        """From `polar_power`."""
+    @functools.cached_property
+    def _rough(self) -> "Rings":
+        finest_A = max(self.search.finest_A, min(_SEARCHED_A, self.search.coarsest_A / 4))
+        search = replace(self.search, finest_A=finest_A)
+        return Rings(self.optics, self.width_A, self.first + len(self.k), search)
+
+    def _observed(self, power: Reals) -> tuple[Reals, Reals]:
+        """The rings, and their spread by radius."""
         rings = np.log(power[:, self.first : self.first + self.count]) @ self._detail
         spread = np.sqrt((rings**2).mean(0) @ self._mean) + 1e-6
         # Crystals of ice or gold put spots on the rings.
-        rings = np.clip(rings, -4 * spread, 4 * spread)
-        parameters = self._best_trial(rings / spread)
-        for _ in range(2):
-            parameters = self._polish(rings, parameters)
-        model = -np.cos(2 * self.phase(parameters, self.count)) @ self._detail
+        return np.clip(rings, -4 * spread, 4 * spread), spread
+
+    def fit(self, power: Reals) -> Fit:
+        """From `polar_power`."""
+        rough = self._rough
+        rings, spread = rough._observed(power)
+        parameters = rough._polish(rings, rough._best_trial(even := rings / spread))
+        parameters = self._polish(self._observed(power)[0], parameters)
+        model = -np.cos(2 * rough.phase(parameters, rough.count)) @ rough._detail
         mean, along, across, shift = parameters.tolist()
-        half, even = math.hypot(along, across), rings / spread
+        half = math.hypot(along, across)
         return Fit(
             mean + half,
             mean - half,
             math.degrees(math.atan2(across, along)) / 2 % 180,
             math.degrees(shift),
             float((even * model).sum() / math.sqrt((even**2).sum() * (model**2).sum() + 1e-30)),
-            self._significance(even, model),
+            rough._significance(even, model),
         )
 
     def _best_trial(self, rings: Reals) -> Reals:

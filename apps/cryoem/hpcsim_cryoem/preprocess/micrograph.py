@@ -1,17 +1,17 @@
 """One micrograph, from its file to the device, and at a coarser pixel."""
 
 import math
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
 import hpcsim
 from hpcsim import Array
 from hpcsim_cryoem.formats.micrographs import Micrographs
-from hpcsim_cryoem.formats.mrc import Header, read_header
+from hpcsim_cryoem.formats.movies import Movie, open_movie
 
 SMALLEST_SIDE = 32
 
@@ -19,10 +19,10 @@ NOT_FINITE = "it has pixels that are not finite numbers"
 BLANK = "it is blank: all its pixels are alike"
 
 
-def micrograph_header(path: Path) -> Header:
-    """Of an MRC file that holds one whole image."""
-    header = read_header(path)
-    sections, rows, columns = header.shape
+def open_micrograph(path: Path) -> Movie:
+    """An MRC or TIFF file that holds one whole image."""
+    found = open_movie(path)
+    sections, rows, columns = found.shape
     if sections > 1:
         raise hpcsim.InputError(
             f"{path} is a stack of {sections:,} images, not one: the job motion sums a movie"
@@ -31,12 +31,18 @@ def micrograph_header(path: Path) -> Header:
         raise hpcsim.InputError(
             f"{path} has {columns} × {rows} pixels, and a side needs {SMALLEST_SIDE} or more"
         )
-    size, end = path.stat().st_size, header.offset + header.section_bytes
-    if size < end:
-        raise hpcsim.InputError(
-            f"{path} is cut short: it has {size:,} bytes, and its header calls for {end:,}"
-        )
-    return header
+    return found
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """For work that finds fault with an image whose file it does not know."""
+    try:
+        yield
+    except hpcsim.KernelError:
+        raise
+    except hpcsim.InputError as error:
+        raise hpcsim.InputError(f"{path}: {error}") from None
 
 
 def largest_pixels(series: Micrographs) -> int:
@@ -44,29 +50,14 @@ def largest_pixels(series: Micrographs) -> int:
     most = 0
     for path in series.paths[:: -(-len(series) // 16)]:
         with suppress(hpcsim.InputError):
-            most = max(most, math.prod(micrograph_header(path).shape))
+            most = max(most, math.prod(open_micrograph(path).shape))
     return most
 
 
 def read_micrograph(path: Path) -> Array:
     """On the device, [y, x] in float32."""
-    header = micrograph_header(path)
-
-    def fill(out: npt.NDArray[Any]) -> None:
-        as_stored = header.dtype == out.dtype
-        data = out.data.cast("B") if as_stored else bytearray(header.section_bytes)
-        try:
-            with path.open("rb") as file:
-                file.seek(header.offset)
-                count = file.readinto(data)
-        except OSError as error:
-            raise hpcsim.InputError(f"{path} cannot be read: {error.strerror}") from None
-        if count < header.section_bytes:
-            raise hpcsim.InputError(f"{path} was cut short while it was read")
-        if not as_stored:
-            out[...] = header.decode(data)[0]
-
-    return hpcsim.default_context().filled(header.shape[1:], np.float32, fill)
+    found = open_micrograph(path)
+    return hpcsim.default_context().filled(found.shape, np.float32, found.read)[0]
 
 
 def binned(image: Array, factor: int) -> Array:

@@ -26,7 +26,7 @@ _ON_AN_AXIS = 1e-4
 
 def spectrum_pixel(pixel_A: float, finest_A: float) -> float:
     """For rings that are fitted up to `finest_A`."""
-    return max(pixel_A, min(_PIXEL_A, finest_A / 2.2))
+    return max(pixel_A, min(_PIXEL_A, finest_A / 2.1))
 
 
 def amplitude_spectrum(image: Array, coarsening: float, box: int) -> Array:
