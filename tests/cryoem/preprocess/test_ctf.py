@@ -6,6 +6,7 @@ import shutil
 import mrcfile
 import numpy as np
 import pytest
+import tifffile
 from hpcsim_cryoem.formats.star import read_star, write_star
 
 import hpcsim
@@ -83,6 +84,11 @@ def test_the_defocus_of_relions_images_is_found(fit, relion, tmp_path):
     for n, image in enumerate(mrcfile.read(tmp_path / "noise_ctf.mrcs")):
         mrcfile.write(tmp_path / f"image{n}.mrc", image)
     assert_near(fit("image?.mrc", pixel_size_A=2, **MICROSCOPE), truth)
+
+
+def test_a_tiff_is_read_from_its_last_row(fit, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", ice((384, 384), 2, 12000, 10000, 40)[::-1])
+    assert_near(fit("a.tif", pixel_size_A=2, **MICROSCOPE), (12000, 10000, 40))
 
 
 def test_real_files(fit, reference_data, tmp_path):

@@ -126,6 +126,22 @@ def test_the_threshold_follows_the_micrograph(context, places, inner, contrast):
     assert picks.learned == bool(inner)
 
 
+def test_the_thresholds_can_be_moved(context):
+    image = discs(GRID, contrast=0.7)
+    image[25:45, 25:45] -= 3  # A crystal on the first disc.
+
+    def picked(**rules):
+        return pick_blobs(context.xp.asarray(image), 4, Rules(90, 120, **rules))
+
+    plain = picked()
+    assert len(plain) == len(GRID)
+    assert np.array_equal(picked(upper=5).places, plain.places[1:])
+    assert len(picked(adjust=2)) < len(GRID) / 2
+    assert len(picked(min_score=plain.scores[10])) == 10
+    assert len(picked(edge_A=120)) < len(GRID) - 18
+    assert len(picked(min_distance_A=180)) < len(GRID) / 2 + 2
+
+
 def test_contamination_and_noise_are_not_picked(context):
     image = discs(GRID, contrast=0.7)
     image[:, 440:] -= 30

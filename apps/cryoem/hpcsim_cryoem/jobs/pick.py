@@ -71,7 +71,7 @@ class Pick(SeriesInput):
     adjust_threshold: Annotated[_Deviations, Flag("LoG_adjust_threshold")] = 0
     """Raise it by so many standard deviations of the picks' scores. Below 0 picks more."""
     upper_threshold: Annotated[_Deviations | None, Flag("LoG_upper_threshold")] = None
-    """Leave out scores that lie so many of those above the threshold."""
+    """Leave out scores that lie so many of those above their mean."""
     min_score: Annotated[float, Field(gt=0, le=1e6)] | None = None
     """One threshold for all micrographs. Default: each has its own."""
     min_distance_A: Annotated[_Length, Flag("min_distance")] = None

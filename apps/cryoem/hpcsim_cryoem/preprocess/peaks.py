@@ -35,7 +35,7 @@ class Rules:
     """In place of the micrograph's own threshold."""
     adjust: float = 0
     upper: float = math.inf
-    """Both are added to the threshold, in standard deviations of its picks' scores."""
+    """Above the threshold and above its picks' mean, in standard deviations of their scores."""
 
     @property
     def distance_A(self) -> float:
@@ -139,8 +139,9 @@ def chosen_picks(contrast: Contrast, peaks: Picks, floor: float, rules: Rules) -
     above = _clean(contrast, peaks.take(peaks.scores > level))
     while not rules.min_score and (higher := _OF_A_TYPICAL * typical_score(above.scores)) > level:
         level, above = higher, above.take(above.scores > higher)
-    unit = max(float(above.scores.std()), 1) if len(above) else 1
-    least, most = level + rules.adjust * unit, level + rules.upper * unit
+    scores = above.scores if len(above) else np.array([level])
+    unit = max(float(scores.std()), 1)
+    least, most = level + rules.adjust * unit, scores.mean() + rules.upper * unit
     if least < level:
         above = _clean(contrast, peaks.take(peaks.scores > least))
     return replace(above.take((above.scores > least) & (above.scores <= most)), threshold=least)
