@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 from hpcsim_cryoem.formats.coordinates import places_in, read_coordinates
 from hpcsim_cryoem.formats.micrographs import MICROGRAPH, read_micrographs
+from hpcsim_cryoem.formats.mrc import read_map, write_map
 from hpcsim_cryoem.formats.star import read_star
 from hpcsim_cryoem.preprocess.blobs import pick_blobs
 from hpcsim_cryoem.preprocess.defocus import find_ctf
@@ -30,7 +31,7 @@ import hpcsim
 
 DIAMETER_A, LISTED = 130, "sim/true_micrographs.star"
 BLOBS = f"--LoG --LoG_diam_min {0.7 * DIAMETER_A:g} --LoG_diam_max {DIAMETER_A}"
-TEMPLATES = f"--ref sim/true_map.mrc --healpix_order 0 --ang 10 --particle_diameter {DIAMETER_A}"
+TEMPLATES = f"--ref sim/reference.mrc --healpix_order 0 --ang 10 --particle_diameter {DIAMETER_A}"
 CUT = "--extract --extract_size 256 --scale 64 --norm --bg_radius 24 --invert_contrast"
 PARTS = ("memory", "ctf", "pick", "extract", "templates")
 
@@ -108,6 +109,10 @@ def measure(options):
         sizes = f"--movies {options.count} --width_px {options.width} --angpix 1 --box_px 192"
         dose = "--frames 1 --dose_per_frame 40 --astigmatism_um 0.1 --movie_format mrc"
         ours(options, "simulate", f"{sizes} {dose}", "sim")
+        # RELION needs it on the grey scale of normalised particles: 2 V at 300 kV and 40 e/Å².
+        density = read_map(Path("sim/true_map.mrc")).values
+        volts = 2 * density / density[density > 0.2 * density.max()].mean()
+        write_map(Path("sim/reference.mrc"), volts * 2 * 6.5e-4 * 40**0.5, 1)
     for part in options.parts:
         if part == "memory":
             in_memory(options)

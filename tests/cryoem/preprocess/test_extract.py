@@ -111,6 +111,11 @@ def test_box_files_and_plain_rows_give_slices_of_the_micrograph(extract, tmp_pat
         extract(coord_suffix=".txt")
 
 
+def test_a_micrograph_without_picks_gives_no_stack(extract, tmp_path):
+    (tmp_path / "AutoPick/job003/Movies/a_autopick.star").write_text("")
+    assert extract()[0].images.stacks == ["ours/Movies/b.mrcs"]
+
+
 def test_dust_is_removed_on_its_own_side(extract, tmp_path):
     with mrcfile.open(tmp_path / NAMES[0], "r+") as file:
         file.data[60, 100:102] += 50, -50

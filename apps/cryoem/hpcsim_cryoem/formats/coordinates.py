@@ -27,18 +27,18 @@ def places_in(table: Table) -> Reals:
 
 def read_coordinates(path: Path) -> Table:
     """A STAR file, EMAN's .box with each corner and size, or plain rows that start with x and y."""
-    if path.suffix == ".star":
-        tables = list(read_star(path).values())
-        table = next((each for each in tables if COORDINATES[0] in each), tables[0])
-        if len(table):
-            places_in(table)
-        return table
     try:
         lines = path.read_text("utf-8-sig", errors="replace").splitlines()
     except OSError as error:
         raise hpcsim.InputError(f"{path} cannot be read: {error.strerror}") from None
     count, rows = 4 if path.suffix == ".box" else 2, list[list[float]]()
     filled = [(n, line) for n, line in enumerate(lines, 1) if line.partition("#")[0].strip()]
+    if path.suffix == ".star" and filled:  # RELION leaves an empty file where it finds nothing.
+        tables = list(read_star(path).values())
+        table = next((each for each in tables if COORDINATES[0] in each), tables[0])
+        if len(table):
+            places_in(table)
+        return table
     for number, line in filled:
         words = line.partition("#")[0].split()
         if number == filled[0][0] and [word.lower() for word in words[:2]] == ["x", "y"]:
