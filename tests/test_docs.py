@@ -20,6 +20,7 @@ PAGES = {
     "communication": 2,
     "arrays": 2,
     "sparse": 2,
+    "networks": 2,
     "solvers": 2,
     "tuning": 2,
     "predict": 2,
