@@ -46,7 +46,7 @@ def refuse_table(file: TextFile, layout: Layout) -> None:
     """Lines with equally many fields, whose first two are yet no edge."""
     lines = file.head.where(file.head.numbers > layout.after)
     lines = lines.where(~lines.matching(r"^[\s,;]*$"))
-    if len(lines) < 2:
+    if len(lines) < 2 or layout.attributes:
         return
     table = columns(lines, layout.separator, layout.width, range(min(layout.width, HEAD_LINES)))
     rows = list(zip(*(each.to_pylist() for each in table)))
