@@ -105,7 +105,7 @@ class EdgeList:
         if not layout.headings:
             return
         if layout.header is not None:
-            settled = not set(layout.headings) & set(map(str, edges.names.tolist()))
+            settled = not any((edges.names == each).any() for each in layout.headings)
         else:
             source, target = edges.sources[0], edges.targets[0]
             touching = np.isin(edges.sources, [source, target]) | np.isin(

@@ -74,7 +74,7 @@ class Input(Drawing, Reading, _File):
             kind, (vertices, edges) = reader.kind, reader.size
             size = f"about {float(f'{edges:.2g}'):,.0f} edges"
             size = size if vertices is None else f"{vertices:,} vertices and {size}"
-        loading = (48 if weighing.wanted else 32) * edges + 1e8
+        loading = (100 if weighing.wanted else 48) * edges + 1e8
         return hpcsim.Estimate(
             size=size,
             other_reals={"its vertices": _REALS_A_VERTEX * (vertices or edges // 16)},
