@@ -5,7 +5,7 @@ files   The jobs motion, ctf and pick on LZW TIFFs, beside tifffile's decoding o
 relion  The job motion beside an installed `relion_run_motioncorr` on the same cores, and the errors
         of both.
 
-Jobs are commands. The files are in the system's cache, and after the second they are links.
+The last part times commands, from start to end. The files are in the system's cache.
 """
 
 import argparse
@@ -33,7 +33,6 @@ from hpcsim_cryoem.preprocess.peaks import Rules
 import hpcsim
 
 CORES = len(os.sched_getaffinity(0))
-DISTINCT = 2
 MOTION = "--i list.star --gainref set/gain.mrc --dose_weighting --dose_per_frame 1 --patch_x 5 --patch_y 5"  # noqa: E501
 
 
@@ -53,8 +52,8 @@ def link(count):
     os.mkdir("Movies")
     names = [f"Movies/{n}.tif" for n in range(count)]
     for n, name in enumerate(names):
-        os.symlink(made.paths[n % DISTINCT], name)
-    made.take(np.arange(count) % DISTINCT).write(Path("list.star"), {MOVIE: names})
+        os.symlink(made.paths[n % len(made)], name)
+    made.take(np.arange(count) % len(made)).write(Path("list.star"), {MOVIE: names})
     return names
 
 
@@ -82,7 +81,8 @@ def errors(path, number):
 
 
 def judge(name, folder, count):
-    each = [errors(Path(folder, f"Movies/{n}.star"), n) for n in range(min(count, DISTINCT))]
+    true = list(Path("set/Truth").glob("*.star"))
+    each = [errors(Path(folder, f"Movies/{n}.star"), n) for n in range(count) if n < len(true)]
     whole, everywhere = np.sqrt(np.square(each).mean(0))
     print(f"{name} is off by {whole:.3f} pixels for whole frames, and {everywhere:.3f} at places")
 
@@ -130,30 +130,36 @@ def decode(name, frames=None, workers=1):
 def files(options):
     count = options.count or 32
     names, spent = link(count), {}
+    decode(names[0], 0)
     start = time.perf_counter()
-    for name in names[:4]:
-        decode(name, workers=CORES)
-    spent["threads"] = (time.perf_counter() - start) / len(names[:4])
+    decode(names[0], workers=CORES)
+    spent["threads"] = time.perf_counter() - start
     with ProcessPoolExecutor(CORES) as pool:
-        halves = [range(n, options.frames, 2) for n in (0, 1)] * (CORES // 2 or 1)
+        share = range(min(10, options.frames))
         list(pool.map(decode, names[:1] * CORES, [0] * CORES))
         start = time.perf_counter()
-        list(pool.map(decode, names[:1] * len(halves), halves))
-        spent["processes"] = (time.perf_counter() - start) / (len(halves) / 2)
+        list(pool.map(decode, names[:1] * CORES, [share] * CORES))
+        spent["processes"] = (time.perf_counter() - start) * options.frames / len(share) / CORES
     ways = ", ".join(f"{seconds:.3f} s with {CORES} {way}" for way, seconds in spent.items())
     print(f"tifffile decodes a movie in {ways}")
-    solving, listed = 0, "--i motion/corrected_micrographs.star"
-    stages = {
-        "motion": MOTION,
+    listed, so_far = {"micrographs": "motion/corrected_micrographs.star"}, 0
+    cases = {
+        "motion": {
+            "movies": "list.star",
+            "gain_reference": "set/gain.mrc",
+            "dose_per_frame_e_per_A2": 1,
+        },
         "ctf": listed,
-        "pick": f"{listed} --particle_diameter {diameter_A()}",
+        "pick": listed | {"particle_diameter_A": diameter_A()},
     }
-    for name, flags in stages.items():
-        seconds, summary = job(options, name, flags, name)
-        solving += summary["seconds"]["solve"] / count
+    keys = {"context": hpcsim.Context(options.device), "overwrite": True, "quiet": True}
+    for name, case in cases.items():
+        seconds = hpcsim.run({"job": f"cryoem.{name}", **case}, output=name, **keys)["seconds"]
+        so_far += seconds["solve"] / count
         print(
-            f"{name}: {seconds:.2f} s for {count} movies, start-up included. Without that, so far "
-            f"{solving:.3f} s a movie: {min(spent.values()) / solving:.0%} of tifffile's rate"
+            f"{name}: {seconds['solve']:.2f} s for {count} movies, and {seconds['total']:.2f} s "
+            f"in all. So far {so_far:.3f} s a movie: "
+            f"{min(spent.values()) / so_far:.0%} of tifffile's rate"
         )
     judge("hpcsim", "motion", count)
 
@@ -198,6 +204,7 @@ def main():
     parser.add_argument("--height", type=int)
     parser.add_argument("--frames", type=int, default=40)
     parser.add_argument("--angpix", type=float, default=1)
+    parser.add_argument("--distinct", type=int, default=2, help="movies: the rest are links")
     parser.add_argument("--count", type=int, help="movies: by default 32 for files, 2 for relion")
     parser.add_argument("--processes", type=int, default=1, help="of RELION, which share the cores")
     parser.add_argument("--folder", type=Path, help="keep the movies there, for the next run")
@@ -208,7 +215,7 @@ def main():
         os.chdir(options.folder or scratch)
         if not Path("set/movies.star").exists():
             flags = (
-                f"--movies {DISTINCT} --width_px {options.width} --frames {options.frames} "
+                f"--movies {options.distinct} --width_px {options.width} --frames {options.frames} "
                 f"--height_px {options.height or options.width} --angpix {options.angpix} "
                 f"--box_px {2 * round(96 / options.angpix)} --astigmatism_um 0.05"
             )
