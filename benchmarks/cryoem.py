@@ -48,7 +48,9 @@ def simulate(options, names=("single", "mixed"), symmetry="C1"):
     group, pixel_A = point_group(symmetry), WIDTH_A / options.box
     unit = points[(points @ (group @ [0.9, 0.3, 0.2]).T).argmax(1) == 0]
     parts = [np.concatenate(each @ group) for each in (unit, unit[unit[:, 0] <= 60])]
-    maps = [blur_points(each, options.box, pixel_A, 100) for each in parts]
+    maps = [
+        blur_points(each, options.box, pixel_A, 100) for each in parts[: 1 + ("mixed" in names)]
+    ]
     write_map(Path("map.mrc"), maps[0], pixel_A)
     recipe = Recipe(count=options.count, snr=options.snr)
     for name in names:

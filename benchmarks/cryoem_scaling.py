@@ -17,7 +17,6 @@ from pathlib import Path
 
 import cryoem
 import numpy as np
-from hpcsim_cryoem.imaging.images import MOST_ROWS
 from hpcsim_cryoem.refinement.expectation import PARTICLE
 
 import hpcsim
@@ -26,6 +25,9 @@ PROFILE = Path(hpcsim.__file__).parent / "performance/profiles/h100.toml"
 
 # Of `refine`'s phase `maps`: comparing the halves, which one rank does.
 COMPARING = 0.3
+
+# Ranks have equal shares of the particles, but the particles are not equally hard.
+IMBALANCE = 0.03
 
 # Sums reach this many shells past the resolution.
 HEADROOM = 10
@@ -48,9 +50,7 @@ def projected(summary, ranks):
     def seconds(*names):
         return sum(history[f"{name}_seconds"] for name in names)
 
-    # The last rank ends half a batch after the mean.
-    batches = ranks * math.ceil(count / ranks / (MOST_ROWS if on_gpus else 128))
-    particles = seconds("images", "search", "sums") * (1 / ranks + 0.5 / batches)
+    particles = seconds("images", "search", "sums") * (1 + IMBALANCE) / ranks
     alone = COMPARING * (halves == 2)
     making = seconds("maps") * (alone + (1 - alone) * math.ceil(maps / ranks) / maps)
     shells = box * results["pixel_size_A"] / history["resolution_A"] + HEADROOM

@@ -150,8 +150,12 @@ def _header(
     if values is None:
         fields["range_and_mean"], fields["deviation"] = (0, -1, -2), -1  # The format's "unknown".
     else:
-        fields["range_and_mean"] = values.min(), values.max(), values.mean()
-        fields["deviation"] = values.std()
+        # Section by section, each of which stays in the processor's cache.
+        low, high, means, variances = np.array(
+            [(s.min(), s.max(), s.mean(), s.var()) for s in values]
+        ).T
+        fields["range_and_mean"] = low.min(), high.max(), means.mean()
+        fields["deviation"] = np.sqrt(variances.mean() + means.var())
     return fields.tobytes()
 
 

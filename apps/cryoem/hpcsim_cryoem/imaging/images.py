@@ -18,8 +18,11 @@ from hpcsim_cryoem.jobs.settings import ParticleInput
 Rows = npt.NDArray[np.int64]
 Work = Callable[[int, int, hpcsim.Array], object]
 
-MOST_ROWS = 1024
-"""In a batch. More gain nothing on a GPU, and leave too few batches to share among ranks."""
+MOST_ROWS, _MOST_BYTES = 4096, 1 << 29
+"""Of a batch. A GPU works off a much smaller one faster than Python can launch its kernels."""
+
+_BATCHES_A_RANK = 4
+"""So that ranks have some to take from each other."""
 
 _ARRAYS_A_LANE = 10
 """Of a batch's size: the images, those read ahead, their transforms and the spectra."""
@@ -77,10 +80,8 @@ class Images:
             for index in np.unique(particles.group).tolist()
         }
         largest = max(each.bytes_a_particle for each in self._groups.values())
-        most = batch_rows or rows_in_a_batch(largest, context)
-        if not batch_rows and context.size > 1:  # So that the ranks' shares are equal.
-            share = -(-len(particles) // context.size)
-            most = min(most, -(-share // -(-share // most)) + 1)
+        at_once = len(particles) if portions is None else int(np.bincount(portions).max())
+        most = batch_rows or _evenly(at_once, rows_in_a_batch(largest, context), context)
         self.rows = split_into_batches(particles.group, parts, most, shuffle, portions)
         """Each batch's particles."""
         self._coefficients = self._ctf_tables(context) if ctf else None
@@ -194,7 +195,15 @@ def require_ctf(particles: Particles) -> None:
 
 
 def rows_in_a_batch(bytes_a_particle: int, context: hpcsim.Context) -> int:
-    return min(max(context.working_bytes // bytes_a_particle, 1), MOST_ROWS)
+    return min(max(min(context.working_bytes, _MOST_BYTES) // bytes_a_particle, 1), MOST_ROWS)
+
+
+def _evenly(count: int, most_rows: int, context: hpcsim.Context) -> int:
+    """The rows of batches that give all ranks and their lanes the same work, and are not tiny."""
+    share, lanes = -(-count // context.size), min(context.allgather(context.device.most_lanes))
+    needed = -(-share // most_rows)
+    wanted = lanes * -(-max(needed, _BATCHES_A_RANK * (context.size > 1)) // lanes)
+    return min(most_rows, share // max(needed, min(wanted, 8 * share // most_rows)) + 2)
 
 
 def split_into_batches(

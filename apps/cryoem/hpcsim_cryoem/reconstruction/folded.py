@@ -86,6 +86,11 @@ def _mix(at: Any, own: Array, both: Array, steps: Steps, last_shell: int) -> Non
         own[index] = both[index] / 2
 
 
+@functools.lru_cache(maxsize=1)
+def _within_rim(box: int, dimensions: int, xp: Any) -> Array:
+    return soft_sphere(box, dimensions, box / 2, _RIM_PX)
+
+
 def fold(lattice: Lattice, data: Array, weights: Array, group: Array | None) -> "Folded":
     """In place."""
     xp = hpcsim.default_context().xp
@@ -157,7 +162,7 @@ class Folded:
             shares = 1 / np.clip(ratios[..., : lattice.shell + 1], 1e-6, 1 / _LEAST_DAMPING)
         damping = shares * self.precision / lattice.pad**lattice.dimensions
         maps = lattice.invert(self._quotients(xp.asarray(damping, "f4")))
-        maps *= soft_sphere(lattice.box, lattice.dimensions, lattice.box / 2, _RIM_PX)
+        maps *= _within_rim(lattice.box, lattice.dimensions, xp)
         return maps
 
     def _quotients(self, damping: Array) -> Array:

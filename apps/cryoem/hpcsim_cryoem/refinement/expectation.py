@@ -83,8 +83,7 @@ class Expectation:
         self._phases = [Phases() for _ in range(lanes)]
         self._shifts = [Shifts(search.shifts_px, terms, shell) for search in searches]
         self._sizes = np.bincount(terms.shell)
-        in_shell = terms.shell[:, None] == np.arange(len(self._sizes))
-        self._shell_means = upload(in_shell / self._sizes)
+        self._starts = upload(np.cumsum([0, *self._sizes]), np.int32)
         self._batches = batches
         self._found: dict[int, Array] = {}
         self._residuals = np.zeros((lanes, *model.noise.shape))
@@ -133,7 +132,7 @@ class Expectation:
             phases.end("search")
             weighted.absorb(part, posterior, classes, search.spectrum, shifts, sums)
             phases.end("sums")
-        self._note_shells(lane, half, group, number, inverse, weighted.tallies)
+        self._note_shells(lane, half, group, number, inverse, weighted.by_shell(self._starts))
         phases.end("sums")
 
     def _note_poses(
@@ -163,26 +162,24 @@ class Expectation:
         return poses.classes if self._dealt is None else upload(classes, np.int32)
 
     def _note_shells(
-        self, lane: int, half: int, group: int, number: int, inverse: Array, tallies: Array
+        self, lane: int, half: int, group: int, number: int, inverse: Array, sums: Array
     ) -> None:
-        """Of batch `number`. `inverse` is 1 / σ² by shell."""
-        rows, reached = self._images.rows[number], self._images.sizes(number)
-        means = hpcsim.matmul(tallies.reshape(-1, tallies.shape[2]), self._shell_means)
-        means = hpcsim.default_context().to_host(means).astype(float)
-        powers, squares, cross, energies = means.reshape(len(tallies), len(rows), -1)
-        residuals = squares - 2 * cross + energies
+        """Of batch `number`. `inverse` is 1 / σ², and `sums` are the tallies, by shell."""
+        reached = self._images.sizes(number)
+        powers, squares, cross, energies = sums.sum(1, dtype=float)
         # A group on another grid may reach only a part of its last shells.
-        self._residuals[lane, half, group] += residuals.sum(0) * self._sizes / reached.clip(1)
-        self._powers[lane, half] += powers.sum(0)
+        self._residuals[lane, half, group] += (squares - 2 * cross + energies) / reached.clip(1)
+        self._powers[lane, half] += powers / self._sizes
         used = (np.arange(len(inverse)) > 0) & (inverse > 0)
-        sizes, weights = used * reached, used * self._sizes * inverse
+        sizes = used * reached
         spread = sizes @ np.log(np.where(inverse > 0, inverse, 1) / (2 * np.pi))
+        squares, cross, energies = np.einsum("tps,s->tp", sums[1:], used * inverse)
         found = {
-            "power": squares @ weights,
+            "power": squares,
             "reals": 2 * sizes.sum(),
-            "energy": energies @ weights,
-            "cross": cross @ weights,
-            "log_likelihood": spread - squares @ weights / 2,
+            "energy": energies,
+            "cross": cross,
+            "log_likelihood": spread - squares / 2,
         }
         _note(self._found[number], found)
 

@@ -13,6 +13,8 @@ from hpcsim_cryoem.imaging.slices import Spectrum, interpolate, place
 from hpcsim_cryoem.imaging.spectra import Spectra
 from hpcsim_cryoem.reconstruction.sums import Sums
 
+_STRANDS = 8
+
 
 @hpcsim.range_kernel
 def _weigh(
@@ -72,6 +74,19 @@ def _absorb(
         tallies[3, particle, term] += weight * squared(expected)
 
 
+@hpcsim.range_kernel
+def _sum_shells(at: Any, sums: Array, tallies: Array, starts: Array) -> None:
+    """Each of `_STRANDS` indices takes every so many terms of a shell, so that reads are dense."""
+    particle, column = at
+    shell, totals = column // _STRANDS, (0.0, 0.0, 0.0, 0.0)
+    first = starts[shell] + column % _STRANDS
+    for turn in range((starts[shell + 1] - first + _STRANDS - 1) // _STRANDS):
+        term = first + _STRANDS * turn
+        totals = tuple(total + tallies[n, particle, term] for n, total in enumerate(totals))
+    for number, total in enumerate(totals):
+        sums[number, particle, shell] += total
+
+
 class Weighted:
     """`scales` is each particle's signal, and `inverse` each term's 1 / σ², on the device."""
 
@@ -107,3 +122,10 @@ class Weighted:
                 spectrum.terms.box,
             )
             sums.insert(poses.matrices, classes[part], data, weights)
+
+    def by_shell(self, starts: Array) -> Array:
+        """On the host: `tallies`, summed over the terms from each of `starts` to the next."""
+        context, count, shells = hpcsim.default_context(), len(self.data), len(starts) - 1
+        sums = context.xp.zeros((4, count, shells), np.float32)
+        _sum_shells((count, _STRANDS * shells), sums, self.tallies, starts)
+        return context.to_host(sums)
