@@ -11,15 +11,13 @@ from hpcsim import Array
 from hpcsim_cryoem.imaging.poses import Reals
 from hpcsim_cryoem.preprocess.contrast import FREQUENCIES, Contrast
 from hpcsim_cryoem.preprocess.peaks import (
+    FLOOR,
     Picks,
     Rules,
     chosen_picks,
     separate_peaks,
     typical_score,
 )
-
-FLOOR = 3.5
-"""About one in a hundred of the noise's peaks reaches this score."""
 
 _PIXELS_ACROSS = 14
 """Of the smallest particle, at least."""
@@ -83,14 +81,14 @@ def _learned(contrast: Contrast, blobs: Picks, pixel_A: float, rules: Rules) -> 
         return chosen_picks(contrast, peaks, FLOOR, plain)
 
     peaks = _best_size(contrast, lambda d: _ring(d) / contrast.power, pixel_A, rules)
-    picks, level = sure(peaks), 0.0
-    first = max(typical_score(sure(blobs).scores), FLOOR)
+    picks, first = sure(peaks), max(typical_score(sure(blobs).scores), FLOOR)
+    level = typical_score(picks.scores)
     for _ in range(_ROUNDS):
-        if len(picks) < _FEWEST_PICKS:
-            break
+        if len(picks) < _FEWEST_PICKS or level < _LEAST_PROGRESS * first:
+            return blobs
         scores = contrast.scores(_matched(contrast, picks.places[:_MOST_PICKS]))
         peaks = separate_peaks(contrast, scores, None, pixel_A, rules)
-        picks, before = sure(peaks), max(level, first)
+        picks, before = sure(peaks), level
         if (level := typical_score(picks.scores)) < _LEAST_PROGRESS * before:
             break
     return replace(peaks, learned=True) if level > _LEAST_GAIN * first else blobs

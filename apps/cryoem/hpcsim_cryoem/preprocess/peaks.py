@@ -12,6 +12,10 @@ from hpcsim import Array
 from hpcsim_cryoem.imaging.poses import Reals
 from hpcsim_cryoem.preprocess.contrast import Contrast
 
+FLOOR = 3.5
+"""About one in a hundred of the noise's peaks reaches this score."""
+
+_DROPPED, _OPEN, _TAKEN = range(3)
 _OF_A_TYPICAL = 0.55
 """The least score of a pick, over a typical one's."""
 _ROUGHEST, _ISOLATED = 2, 0.3
@@ -68,7 +72,7 @@ def separate_peaks(
     Those at the edge go last, so that a particle which it cuts still hides its own fringes.
     """
     context, margin = hpcsim.default_context(), contrast.margin
-    xp, lowest = context.xp, min(2.0, rules.min_score or 2.0)
+    xp, lowest = context.xp, 0.0 if rules.adjust < 0 else float(rules.min_score or FLOOR)
     found = xp.empty(((contrast.shape[0] + 1) * (contrast.shape[1] + 1) // 4, 3), np.float32)
     count = xp.zeros(1, np.int32)
     _maxima(contrast.shape, found, count, scores, margin, lowest)
@@ -98,18 +102,38 @@ def _maxima(at: Any, found: Array, count: Array, scores: Array, margin: int, low
 
 
 def _apart(places: Reals, distance: float) -> npt.NDArray[np.bool_]:
-    """Those that are taken, going down the rows, if none that was taken lies within `distance`."""
-    from scipy.spatial import KDTree
+    """Those that are taken, going down the rows, if none that was taken lies within `distance`.
 
-    first, second = KDTree(places).query_pairs(distance, output_type="ndarray").T
-    kept = np.ones(len(places), bool)
-    while len(first):
-        threatened = np.zeros(len(places), bool)
-        threatened[second] = True
-        kept[second[~threatened[first]]] = False
-        undecided = kept[first] & kept[second]
-        first, second = first[undecided], second[undecided]
+    In each round, all are decided whose earlier neighbours are.
+    """
+    context, order = hpcsim.default_context(), np.argsort(places[:, 1])
+    xp, y = context.xp, places[order, 1]
+    ends = np.searchsorted(y, y - distance), np.searchsorted(y, y + distance)
+    links = xp.asarray(np.array([order, *ends], np.int32))
+    points = xp.asarray(np.array([places[order, 0], y], np.float32))
+    states = xp.full(len(order), _OPEN, np.int32)
+    while (states == _OPEN).any():
+        before, states = states, xp.empty_like(states)
+        _decide(len(order), states, before, points, links, distance**2)
+    kept = np.empty(len(order), bool)
+    kept[order] = context.to_host(states) == _TAKEN
     return kept
+
+
+@hpcsim.range_kernel
+def _decide(
+    n: int, states: Array, before: Array, points: Array, links: Array, squared: float
+) -> None:
+    """`links` has each one's rank, and the range of those that are near it in y."""
+    state = before[n]
+    if state == _OPEN:
+        strongest = _DROPPED
+        for other in range(links[1, n], links[2, n]):
+            dx, dy = points[0, other] - points[0, n], points[1, other] - points[1, n]
+            if links[0, other] < links[0, n] and dx * dx + dy * dy < squared:
+                strongest = max(strongest, before[other])
+        state = _TAKEN - strongest
+    states[n] = state
 
 
 def typical_score(scores: Reals) -> float:

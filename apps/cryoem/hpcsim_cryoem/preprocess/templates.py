@@ -15,9 +15,8 @@ from hpcsim_cryoem.formats.star import read_star
 from hpcsim_cryoem.imaging.poses import Reals, matrices_of
 from hpcsim_cryoem.imaging.slices import Spectrum
 from hpcsim_cryoem.maps.filters import cosine_edge, resample
-from hpcsim_cryoem.preprocess.blobs import FLOOR
 from hpcsim_cryoem.preprocess.contrast import FREQUENCIES, Contrast, ring_of_terms
-from hpcsim_cryoem.preprocess.peaks import Picks, Rules, chosen_picks, separate_peaks
+from hpcsim_cryoem.preprocess.peaks import FLOOR, Picks, Rules, chosen_picks, separate_peaks
 from hpcsim_cryoem.simulation.projections import project_images
 
 _LABELS = ("rlnReferenceImage", "rlnImageName")
