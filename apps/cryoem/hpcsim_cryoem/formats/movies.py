@@ -1,10 +1,10 @@
 """Movies as MRC stacks and as TIFF, whose rows go from the top where MRC's go from the bottom."""
 
 import logging
-import mmap
 import struct
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,8 +52,8 @@ class Movie:
         self, out: Frames, first: int = 0, each: Callable[..., Iterable[None]] = map
     ) -> Frames:
         """Fill `out` with the frames from `first` on. `each` may be a thread pool's `map`."""
-        read = self._section if self.header else self._page
         try:
+            read = self._section if self.header else partial(self._page, self.path.read_bytes())
             for _ in each(read, range(first, first + len(out)), out):
                 pass
         except OSError as error:
@@ -72,12 +72,10 @@ class Movie:
         if not plain:
             out[...] = self.header.decode(data)[0]
 
-    def _page(self, number: int, out: Frames) -> None:
+    def _page(self, data: bytes, number: int, out: Frames) -> None:
         import imagecodecs
 
         # libtiff decodes LZW nearly twice as fast as tifffile, and a whole page without the GIL.
-        with self.path.open("rb") as file:
-            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         try:
             page = imagecodecs.tiff_decode(data, index=number)[::-1]
         except (RuntimeError, ValueError, IndexError) as error:
@@ -132,7 +130,7 @@ def _pages(path: Path, size: int) -> tuple[tuple[int, int, int], np.dtype[Any], 
             tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
             link = tiff.filehandle.read(tiff.tiff.offsetsize)
             end = max(int(np.add(page.dataoffsets, page.databytecounts).max()) for page in pages)
-    except (ValueError, IndexError, KeyError, TypeError, OSError, struct.error):
+    except (ValueError, LookupError, TypeError, ArithmeticError, OSError, struct.error):
         raise hpcsim.InputError(f"{path} is cut short or damaged: its pages are lost") from None
     first = pages[0]
     if first.compression in _EER_COMPRESSIONS:

@@ -47,7 +47,8 @@ def estimate(settings: MotionSettings) -> hpcsim.Estimate:
     unweighted = "frames are added without dose weighting: give --dose_per_frame to have it"
     return hpcsim.Estimate(
         steps=len(series),
-        size=f"{len(series):,} movies of {sample.shape[0]} frames of {size_of(sample.shape)}",
+        size=f"{len(series):,} movie{'s' * (len(series) > 1)} of {sample.shape[0]} frames of "
+        + size_of(sample.shape),
         other_reals={"a movie": _lane_bytes(settings, sample, series.optics[0].pixel_A) // 4},
         warnings=[unweighted] * (not settings.weighted and settings.dose_weighting is None),
     )
@@ -60,27 +61,20 @@ def setup(settings: MotionSettings, context: hpcsim.Context) -> hpcsim.Simulatio
     defects = (
         context.once(read_defects, settings.defect_file, shape) if settings.defect_file else None
     )
-    camera = None
-    if gain is not None or defects is not None:
-        camera = Camera(np.ones(shape, np.float32) if gain is None else gain, defects)
+    camera = Camera(np.ones(shape, np.float32) if gain is None else gain, defects)
     decoders = hpcsim.closing(ThreadPoolExecutor(context.threads, "hpcsim-frames"))
-    columns = {
-        MICROGRAPH: ".mrc",
-        "rlnMicrographMetadata": ".star",
-        **(
-            {"rlnMicrographNameNoDW": "_noDW.mrc"}
-            if settings.save_noDW and settings.weighted
-            else {}
-        ),
-        **({"rlnCtfPowerSpectrum": "_PS.mrc"} if settings.spectrum_frames else {}),
-    }
+    columns = {MICROGRAPH: ".mrc", "rlnMicrographMetadata": ".star"}
+    if settings.save_noDW and settings.weighted:
+        columns["rlnMicrographNameNoDW"] = "_noDW.mrc"
+    if settings.spectrum_frames:
+        columns["rlnCtfPowerSpectrum"] = "_PS.mrc"
 
     def read(row: int) -> tuple[Movie, hpcsim.Array]:
         movie = open_movie(series.paths[row])
-        if camera and movie.shape[1:] != camera.shape:
+        if movie.shape[1:] != shape and (settings.gain_reference or settings.defect_file):
             raise hpcsim.InputError(
                 f"{movie.path} has frames of {size_of(movie.shape)}, and the camera has "
-                f"{size_of(camera.shape)}"
+                f"{size_of(shape)}"
             )
         return movie, hpcsim.default_context().filled(
             settings.used(movie),
@@ -112,14 +106,15 @@ def _correct(
     settings: MotionSettings,
     series: Micrographs,
     row: int,
-    camera: Camera | None,
+    camera: Camera,
     movie: Movie,
     frames: hpcsim.Array,
     paths: list[Path],
 ) -> dict[str, Any]:
     optics, to_host = series.optics_of(row), hpcsim.default_context().to_host
     try:
-        camera = camera or Camera(np.ones(frames.shape[1:], np.float32))
+        if frames.shape[1:] != camera.shape:
+            camera = Camera(np.ones(frames.shape[1:], np.float32))
         done = correct(frames, camera, treatment := settings.treatment(optics))
     except hpcsim.KernelError:
         raise

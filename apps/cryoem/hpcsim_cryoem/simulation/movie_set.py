@@ -56,7 +56,8 @@ def estimate(
         raise hpcsim.InputError("the drift is over half of a frame: lower drift_A or local_drift_A")
     return hpcsim.Estimate(
         steps=recipe.movies,
-        size=f"{recipe.movies:,} movies of {recipe.frames} frames of {width} by {height} pixels",
+        size=f"{recipe.movies:,} movie{'s' * (recipe.movies > 1)} of {recipe.frames} frames of "
+        f"{width} by {height} pixels",
         other_reals={**others, "a movie": _reals(recipe)},
     )
 
