@@ -65,11 +65,12 @@ def test_defocus_and_angle_are_found(fit, tmp_path, shape, pixel_A, truth):
     assert np.corrcoef(model.ravel(), seen.ravel())[0, 1] > 0.1
 
 
-def test_a_phase_shift_is_found(fit, tmp_path):
-    mrcfile.write(tmp_path / "a.mrc", ice((768, 768), 1.5, 9000, 8000, 60, 75))
+@pytest.mark.parametrize("degrees", [75, 3])
+def test_a_phase_shift_is_found(fit, tmp_path, degrees):
+    mrcfile.write(tmp_path / "a.mrc", ice((768, 768), 1.5, 9000, 8000, 60, degrees))
     table = fit("a.mrc", pixel_size_A=1.5, phase_shift=True, **MICROSCOPE)
     assert_near(table, (9000, 8000, 60))
-    assert table.numbers("rlnPhaseShift") == pytest.approx([75], abs=4)
+    assert table.numbers("rlnPhaseShift") == pytest.approx([degrees], abs=4)
 
 
 def test_the_defocus_of_relions_images_is_found(fit, relion, tmp_path):
@@ -134,7 +135,7 @@ def test_bad_micrographs_are_listed_and_skipped(fit, tmp_path):
     for name, reason in skipped.items():
         assert reason.count(name.removesuffix(".mrc")) == 2
         assert name in (tmp_path / "ctf/report.html").read_text()
-    with pytest.raises(hpcsim.Error, match="not an amplitude spectrum"):
+    with pytest.raises(hpcsim.Error, match="shows no Thon rings"):
         fit("good.mrc", pixel_size_A=2, spectra=True, **MICROSCOPE)
     with pytest.raises(hpcsim.InputError, match="give --voltage"):
         fit("good.mrc", pixel_size_A=2)

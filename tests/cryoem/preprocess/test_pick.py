@@ -7,7 +7,8 @@ import mrcfile
 import numpy as np
 import pytest
 from hpcsim_cryoem.formats.coordinates import places_in, read_coordinates
-from hpcsim_cryoem.formats.star import read_star
+from hpcsim_cryoem.formats.particles import read_particles
+from hpcsim_cryoem.formats.star import read_star, write_star
 from hpcsim_cryoem.preprocess.blobs import pick_blobs
 from hpcsim_cryoem.preprocess.peaks import Rules
 from scipy import ndimage
@@ -18,6 +19,7 @@ import hpcsim
 PIXEL_A, DIAMETER_A = 2.5, 130
 LISTED = "sim/true_micrographs.star"
 _PATHS = {"micrographs", "coordinates", "particles", "templates", "reference", "half_map"}
+_PATHS |= {"postprocess"}
 
 
 def run(project, job, output, **keys):
@@ -181,6 +183,22 @@ def test_each_particles_defocus_is_refined(project):
     halves = {"half_map": "maps/half1.mrc", "particle_diameter_A": 140}
     run(project, "ctf-refine", "b", particles="cut/particles.star", **halves)
     assert error_A("b/particles_ctf_refine.star") < 0.6 * before
+
+
+def test_real_particles_return_to_relions_defocus(reference_data, tmp_path, context):
+    folder = reference_data / "cryoem/betagal"
+    real, keys = read_particles(folder / "particles.star", folder), {"project": str(folder)}
+    errors = np.random.default_rng(0).normal(0, 500, 10)[real.images.stack]
+    labels = "rlnDefocusU", "rlnDefocusV"
+    real.write(tmp_path / "off.star", {label: real.numbers(label) + errors for label in labels})
+    run(tmp_path, "reconstruct", "maps", particles="off.star", symmetry="D2", **keys)
+    general = {f"rlnUnfilteredMapHalf{n}": str(tmp_path / f"maps/half{n}.mrc") for n in (1, 2)}
+    write_star(tmp_path / "post.star", {"general": general | {"rlnMaskName": "mask.mrc.gz"}})
+    run(tmp_path, "ctf-refine", "out", particles="off.star", postprocess="post.star", **keys)
+    found = read_star(tmp_path / "out/particles_ctf_refine.star")["particles"]
+    left = found.numbers(labels[0]) - real.numbers(labels[0])
+    print(f"{errors.std():.0f} Å became {left.std():.0f} Å")
+    assert left.std() < 0.4 * errors.std()
 
 
 @pytest.mark.long

@@ -92,12 +92,10 @@ def _read_spectrum(settings: Ctf, path: Path, listed_A: float) -> tuple[Array, f
     open_micrograph(path)
     found = read_map(path)
     values, own_A = found.values[0], found.pixel_A
-    inner = values[1 - len(values) % 2 :, 1 - len(values) % 2 :]
-    unlike = abs(inner - inner[::-1, ::-1]).mean() > 0.5 * abs(np.diff(inner)).mean()
-    if values.shape[0] != values.shape[1] or len(values) > 2048 or unlike or values.min() < 0:
+    if values.shape[0] != values.shape[1] or len(values) > 2048:
         raise hpcsim.InputError(
-            f"{path} is not an amplitude spectrum, which is a square of at most 2,048 pixels, "
-            "symmetric about its middle and never negative: leave out --spectra for micrographs"
+            f"{path} is not an amplitude spectrum, which is a square of at most 2,048 pixels: "
+            "leave out --spectra for micrographs"
         )
     if own_A in (None, 1) or (settings.pixel_size_A and abs(listed_A / own_A - 1) < 0.03):
         own_A = listed_A

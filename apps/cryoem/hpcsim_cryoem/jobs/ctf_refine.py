@@ -69,7 +69,8 @@ def _maps(settings: CtfRefine) -> tuple[list[Path], Path | None]:
     if settings.reference:
         return [settings.reference], mask
     beside = settings.particles.name.removesuffix("_data.star") + "_half1_class001_unfil.mrc"
-    if not first and not (first := settings.particles.with_name(beside)).exists():
+    given, first = first, first or settings.particles.with_name(beside)
+    if not (given or first.exists()):
         raise hpcsim.InputError(
             f"{settings.particles} has no half maps beside it: give them as --m1 and --m2, or a "
             "postprocess.star as --f, or one map as --ref"

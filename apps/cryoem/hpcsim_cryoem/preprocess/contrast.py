@@ -74,7 +74,7 @@ class Contrast:
         """As `filtered`, in standard deviations of what the noise gives."""
         return self.filtered(gains / math.sqrt(self._shares @ gains**2 + 1e-30))
 
-    def around(self, places: Reals, steps: Reals) -> Array:
+    def around(self, places: Reals, steps: npt.ArrayLike) -> Array:
         """`values` at each of `places` plus each of `steps`: rows of (x, y), the latter within
         `margin`."""
         xp, strides = hpcsim.default_context().xp, [1, self.values.shape[1]]

@@ -178,7 +178,9 @@ class Rings:
 
     def _best_trial(self, rings: Reals) -> Reals:
         context, (means, waves, pairs, steps, odds) = hpcsim.default_context(), self._trials
-        xp, shifts = context.xp, np.radians(self.search.phases_deg)
+        xp, degrees = context.xp, np.array(self.search.phases_deg)
+        # Half a turn more gives the same rings, but a CTF of the other sign.
+        shifts = np.radians(degrees[degrees < degrees[0] + 179.9])
         table = hpcsim.matmul(xp.asarray(rings), xp.asarray(waves))
         turns = np.stack([np.cos(2 * shifts), np.sin(2 * shifts)], -1).astype(np.float32)
         scores = xp.empty((len(pairs), len(means)), np.float32)

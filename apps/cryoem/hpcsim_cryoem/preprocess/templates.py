@@ -35,8 +35,12 @@ class References:
     @property
     def diameter_A(self) -> float:
         """Of the ball that holds nearly all of the strong density."""
-        axes = tuple(range(1, self.values.ndim))
-        strong = (self.values > 0.25 * self.values.max(axes, keepdims=True)).sum(0)
+        from scipy.ndimage import gaussian_filter
+
+        axes, box = tuple(range(1, self.values.ndim)), self.values.shape[-1]
+        # Without the blur, an average's noise would reach to the edge of its mask.
+        smooth = gaussian_filter(self.values, box / 24, axes=axes, mode="constant")
+        strong = (smooth >= 0.3 * smooth.max(axes, keepdims=True)).sum(0)
         radii = np.linalg.norm(np.argwhere(strong) - len(strong) // 2, axis=1)
         return (2 * float(np.quantile(radii.repeat(strong[strong > 0]), 0.98)) + 1) * self.pixel_A
 
