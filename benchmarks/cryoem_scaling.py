@@ -18,6 +18,7 @@ from pathlib import Path
 import cryoem
 import numpy as np
 from hpcsim_cryoem.refinement.expectation import PARTICLE
+from hpcsim_cryoem.refinement.phases import PHASES
 
 import hpcsim
 
@@ -65,8 +66,19 @@ def projected(summary, ranks):
     return particles + seconds("references", "exchange", "model") + making + sums + back + table
 
 
-def project(path):
-    summary = json.loads(path.read_text())
+def with_more_particles(summary, times):
+    """The phases that grow with them take so many times as long."""
+    results, history = summary["results"], summary["results"]["history"]
+    before = sum(history["seconds"])
+    for name in ("images", "search", "sums", "exchange", "model"):
+        history[f"{name}_seconds"] = times * np.array(history[f"{name}_seconds"])
+    history["seconds"] = sum(np.array(history[f"{name}_seconds"]) for name in PHASES)
+    summary["seconds"]["total"] += sum(history["seconds"]) - before
+    results["particles"] *= times
+    return summary
+
+
+def project(summary):
     once, iterations = projected(summary, 1).sum(), summary["results"]["iterations"]
     # Nothing of the set-up or of the files is taken to gain from more ranks.
     besides, files = summary["seconds"]["total"] - once, summary["written_behind_seconds"]
@@ -105,6 +117,7 @@ def main():
     parser.add_argument("device", choices=["cpu", "project"])
     parser.add_argument("what", help="a job, or a summary.json")
     parser.add_argument("--ranks", default="1,2,4,8,16", help="from 1 on")
+    parser.add_argument("--times", type=int, default=1, help="as many particles, to project")
     parser.add_argument("--map", type=lambda name: Path(name).absolute())
     parser.add_argument("--count", type=int, default=4000)
     parser.add_argument("--box", type=int, default=64)
@@ -113,7 +126,7 @@ def main():
     parser.set_defaults(snr=1 / 20, verbose=False)
     options = parser.parse_args()
     if options.device == "project":
-        project(Path(options.what))
+        project(with_more_particles(json.loads(Path(options.what).read_text()), options.times))
         return
     options.counts = [int(each) for each in options.ranks.split(",")]
     with tempfile.TemporaryDirectory() as scratch:

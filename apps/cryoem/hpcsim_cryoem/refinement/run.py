@@ -93,16 +93,13 @@ class Run:
     def batches_of(self, iteration: int) -> list[int]:
         """Those of its mini-batch, or all."""
         portions = self._portions[[rows[0] for rows in self.images.rows]]
-        return np.flatnonzero(
-            np.isin(portions, self.problem.mini_batches.taken(iteration))
-        ).tolist()
+        taken = self.problem.mini_batches.taken(iteration)
+        return np.flatnonzero(np.isin(portions, taken)).tolist()
 
     def first_pass(self, shell: int, batches: Sequence[int] | None = None) -> Totals:
         """Read the images, take all that is in them for noise, and sum them as they lie."""
-        blank, sampling = (
-            self.context.xp.zeros_like(self.model.maps[:, :1]),
-            Sampling(self.dimensions),
-        )
+        blank = self.context.xp.zeros_like(self.model.maps[:, :1])
+        sampling = Sampling(self.dimensions)
         totals = self.expect(0, sampling, shell, 1, blank, dealt=self.deal(), batches=batches)
         if not np.isfinite(totals.residuals).all():
             raise hpcsim.InputError(
@@ -179,10 +176,8 @@ class Run:
         at_once = max(1, context.working_bytes // (8 * self.problem.voxels))
         cuts = min(count, -(-count // (at_once * context.size)) * context.size)
         slices = [slice(count * n // cuts, count * (n + 1) // cuts) for n in range(cuts)]
-        parts, owners = (
-            [sums.part(each) for each in slices],
-            [n % context.size for n in range(cuts)],
-        )
+        parts = [sums.part(each) for each in slices]
+        owners = [n % context.size for n in range(cuts)]
         self.sharing.add_up(parts, owners, lambda n: make(slices[n], parts[n].folded(self.group)))
         for classes, owner in zip(slices, owners):
             context.broadcast(model.maps[0, classes], owner)
