@@ -136,7 +136,7 @@ def with_graphblas(adjacency, source, threads):
 
     return {
         "bfs": (bfs, distances),
-        "sssp": (sssp, distances),
         "pagerank": (pagerank, _unchecked),
         "triangles": (triangles, lambda theirs, ours: 3 * theirs == ours.sum()),
+        "sssp": (sssp, distances),
     }

@@ -37,6 +37,9 @@ _MOST_DYNAMIC_SHARED_BYTES = 8
 # Past 48 KiB, a kernel cannot declare its shared memory. Its source says what to launch it with.
 _SHARED_BYTES = re.compile(r"^#define SHARED_BYTES (\d+)$", re.MULTILINE)
 
+# Blocks of so many threads wait for each other, so no more may start than the GPU holds at once.
+_ALL_RESIDENT = re.compile(r"^#define ALL_RESIDENT (\d+)$", re.MULTILINE)
+
 # Lanes meet a new kernel together. Each would load a copy, and all but one unload theirs.
 _loading = threading.Lock()
 
@@ -100,12 +103,15 @@ class Gpu(Device):
             )
         if shared:
             cupy.cuda.driver.funcSetAttribute(kernel.ptr, _MOST_DYNAMIC_SHARED_BYTES, shared)
-        together = "#define ALL_RESIDENT" in source
+        together, most_units = _ALL_RESIDENT.search(source), 2**31
+        if together:
+            resident = cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
+            most_units = self.processors * resident(kernel.ptr, int(together[1]), shared)
 
         def launch(arguments: bytes, units: int, threads: int) -> None:
             # CuPy passes a NumPy array of one item by value.
             packed = np.frombuffer(arguments, f"V{len(arguments)}")
-            kernel((units,), (threads,), (packed,), shared, None, together)
+            kernel((min(units, most_units),), (threads,), (packed,), shared, None, bool(together))
 
         return launch
 

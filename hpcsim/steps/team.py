@@ -20,6 +20,7 @@ from hpcsim.parallel.field import Field
 from hpcsim.parallel.recording import refuse_while_recording
 
 _KINDS: dict[type, Any] = {bool: "bool", int: "int", float: "real"}
+_MOST_KERNELS = 256
 
 # Less work than this is not worth another block's share of each barrier.
 _BLOCK_WORK = {"cpu": 50_000, "gpu": 4096}
@@ -53,6 +54,16 @@ class Tally:
     value: float = 0.0
 
 
+class Settled:
+    """Arguments that are given again and again, and so are looked at only once."""
+
+    def __init__(self, value: Any, device: Device) -> None:
+        self.words, self.held = list[Any](), [value]
+        shape = _describe(value, device, self.words, self.held)
+        with TRANSLATING:
+            self.shape = _numbered, _numbers.setdefault(shape, len(_numbers))
+
+
 class Compiled:
     def __init__(self, function: Any, team: Team, types: Group, real: str, device: Device) -> None:
         program, self.assumptions = read_team(function, types, real, device.target.kind)
@@ -72,6 +83,8 @@ class Compiled:
 
 
 _compiled: dict[Any, Compiled] = {}
+_numbers: dict[Any, int] = {}
+"""For the types of settled arguments."""
 
 
 def launch_team(
@@ -95,6 +108,8 @@ def launch_team(
     code = _compiled.get(key)
     if not (code and all(map(Assumption.holds, code.assumptions))):
         with TRANSLATING:
+            if len(_compiled) >= _MOST_KERNELS:
+                del _compiled[next(iter(_compiled))]
             code = _compiled[key] = Compiled(function, team, _type_of(shape), real, device)
     try:
         packed = code.packer.pack(device.address(code.fault), *words)
@@ -112,6 +127,9 @@ def _describe(value: Any, device: Device, words: list[Any], held: list[Any]) -> 
     if of in _KINDS:
         words.append(value)
         return ScalarType, _KINDS[of]
+    if of is Settled:
+        words += value.words
+        return value.shape
     if of is device.xp.ndarray or isinstance(value, np.ndarray):
         words += value.ctypes.data if of is np.ndarray else device.address(value), *value.shape
         return _array_type, value.dtype, value.ndim
@@ -138,6 +156,10 @@ def _describe(value: Any, device: Device, words: list[Any], held: list[Any]) -> 
 def _type_of(shape: Any) -> Any:
     make, *parts = shape
     return Group(tuple(map(_type_of, parts[1:])), parts[0]) if make is Group else make(*parts)
+
+
+def _numbered(number: int) -> Any:
+    return _type_of(list(_numbers)[number])
 
 
 def _same(of: Any) -> Any:

@@ -72,7 +72,7 @@ class Reduction:
 
     def __init__(self, context: Context | None = None) -> None:
         self.context = context or default_context()
-        self.result = self.context.xp.asarray([Total(0, self.operation).identity])
+        self.result = self.context.xp.full(1, Total(0, self.operation).identity)
         self.address = self.context.device.address(self.result)
 
     @property

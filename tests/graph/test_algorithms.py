@@ -1,9 +1,9 @@
-"""Each algorithm gives what SciPy or igraph does, on graphs that take every path of the engine."""
+"""Each algorithm agrees with SciPy or NetworkX, on graphs that take all the engine's paths."""
 
 import dataclasses
 import functools
 
-import igraph
+import networkx as nx
 import numpy as np
 import pytest
 import scipy.sparse
@@ -32,16 +32,16 @@ def lattice(side):
 
 def islands():
     """A wheel, a clique, a path and some vertices with no edge, in scrambled order."""
-    rim, (left, right) = np.arange(1, 3000), np.triu_indices(70, 1)
+    rim, (left, right) = np.arange(1, 1500), np.triu_indices(70, 1)
     sources = np.concatenate([0 * rim, rim, 3000 + left, np.arange(3100, 3400)])
-    targets = np.concatenate([rim, rim % 2999 + 1, 3000 + right, np.arange(3101, 3401)])
+    targets = np.concatenate([rim, rim % 1499 + 1, 3000 + right, np.arange(3101, 3401)])
     names = np.random.default_rng(1).permutation(3500)
     return drawn(3500, names[sources], names[targets])
 
 
 GRAPHS = {
-    "rmat": lambda: rmat(12),
-    "directed": lambda: rmat(12, directed=True),
+    "rmat": lambda: rmat(11),
+    "directed": lambda: rmat(11, directed=True),
     "lattice": lambda: lattice(30),
     "islands": islands,
     "one edge": lambda: drawn(2, [1], [0], directed=True),
@@ -65,10 +65,14 @@ def matrix_of(adjacency):
     return scipy.sparse.csr_array(parts, (adjacency.vertices,) * 2)
 
 
-def peer_of(adjacency, directed=False):
-    sources = np.repeat(np.arange(adjacency.vertices), np.diff(adjacency.starts))
-    edges = np.column_stack([sources, adjacency.targets])
-    return igraph.Graph(adjacency.vertices, edges.tolist(), directed).simplify()
+def pattern_of(adjacency):
+    edges = matrix_of(adjacency)
+    edges.data[:] = 1
+    return edges
+
+
+def simple(adjacency):
+    return pattern_of(adjacency).maximum(pattern_of(adjacency).T)
 
 
 def assert_gathers(field, expected, **tolerance):
@@ -100,14 +104,15 @@ def test_sssp_finds_the_lightest_paths(case):
 def test_pagerank_reaches_the_stationary_scores(case):
     adjacency, graph = case
     ranks = algorithms.pagerank(graph, tolerance=1e-8)
-    assert_gathers(ranks.scores, peer_of(adjacency, True).pagerank(), rtol=1e-4)
+    peer = nx.from_scipy_sparse_array(pattern_of(adjacency), create_using=nx.DiGraph)
+    assert_gathers(ranks.scores, [*nx.pagerank(peer, tol=1e-14, max_iter=300).values()], rtol=1e-4)
     assert algorithms.pagerank(graph, tolerance=1e-3).iterations < 48
 
 
 @pytest.mark.mpi
 def test_pagerank_makes_the_iterations_that_are_asked_for(context):
     adjacency, graph = prepared("directed", context)
-    edges, degrees = matrix_of(adjacency) != 0, np.diff(adjacency.starts)
+    edges, degrees = pattern_of(adjacency), np.diff(adjacency.starts)
     scores = np.full(adjacency.vertices, 1 / adjacency.vertices)
     for count in range(4):
         ranks = algorithms.pagerank(graph, 0.7, count)
@@ -127,16 +132,17 @@ def test_components_are_named_by_their_least_vertex(case):
 @pytest.mark.mpi
 def test_triangles_are_counted_at_each_vertex(case):
     adjacency, graph = case
-    peer = peer_of(adjacency)
-    degrees = np.array(peer.degree())
-    closed = np.array(peer.transitivity_local_undirected(mode="zero"))
-    assert_gathers(algorithms.triangles(graph), np.rint(closed * degrees * (degrees - 1) / 2))
+    edges = simple(adjacency)
+    assert_gathers(algorithms.triangles(graph), (edges @ edges * edges).sum(axis=1) / 2)
 
 
 @pytest.mark.mpi
 def test_kcore_gives_the_core_numbers(case):
     adjacency, graph = case
-    assert_gathers(algorithms.kcore(graph), peer_of(adjacency).coreness())
+    assert_gathers(
+        algorithms.kcore(graph),
+        [*nx.core_number(nx.from_scipy_sparse_array(simple(adjacency))).values()],
+    )
 
 
 def test_what_has_no_answer_is_refused():
@@ -180,7 +186,7 @@ def for_a_gpu(of):
         return Group(tuple(map(for_a_gpu, of.items)), of.named)
     value = getattr(of, "value", None)
     if isinstance(value, rules.Rules):
-        return Known(dataclasses.replace(value, tuning=rules.GPU_TUNING))
+        return Known(dataclasses.replace(value, tuning=rules.tuning_for("gpu", value.dense, True)))
     swaps = {team.Team(): team.GPU_TEAM, triangles.TUNINGS["cpu"]: triangles.TUNINGS["gpu"]}
     return Known(swaps.get(value, value)) if isinstance(of, Known) else of
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from hpcsim.kernels.emitters.cuda import module, slots
 from hpcsim.kernels.emitters.cuda_body import C_TYPES, PointWriter, array
-from hpcsim.kernels.form import Node
+from hpcsim.kernels.form import Block, Memory, Node
 from hpcsim.kernels.schedule import Schedule
 from hpcsim.kernels.team.reading import TeamProgram
 
+WAITS = True
 _MEMBERS = {"block": "blockIdx.x", "blocks": "gridDim.x", "place_in_block": "threadIdx.x"}
 
 # The barrier's additions come to 2**31, so its top bit turns over when the last block arrives.
@@ -86,7 +87,25 @@ def _no_points(*_: object) -> NoReturn:
 
 
 class _Writer(PointWriter):
+    def __init__(self, program: TeamProgram) -> None:
+        super().__init__(program, _no_points, _no_points, _no_points)
+        self.tables = program.tables
+        self.fetched: dict[tuple[Memory, Node], Node] = {}
+
+    def _nested(self, block: Block) -> list[str]:
+        outer, self.fetched = self.fetched, dict(self.fetched)
+        lines, self.fetched = super()._nested(block), outer
+        return lines
+
     def _statement(self, node: Node) -> list[str]:
+        if node.op == "fetch" and WAITS and node.detail.slot not in self.tables:
+            self.fetched[node.detail, node.args[0]] = node
+        if node.op == "put" and (load := self.fetched.get((node.detail, node.args[0]))):
+            # A store that meets a load of its own item on the way to memory holds up the L2 cache.
+            # So its address waits for the load, by a zero that the compiler cannot know of.
+            index, value, loaded = map(self._name, (*node.args, load))
+            at = f"{index} + (({loaded} != 0) & (bits)a.word0)"
+            return [f"{array(node.detail)}[{at}] = ({C_TYPES[node.detail.dtype]}){value};"]
         if node.op == "team" and not node.kind:
             return [f"{self._value(node, [self._name(each) for each in node.args])};"]
         return super()._statement(node)
@@ -115,14 +134,14 @@ class _Writer(PointWriter):
 def emit_cuda_team(program: TeamProgram, threads: int, resident: int) -> str:
     """For blocks of so many threads, of which a multiprocessor holds `resident`."""
     body = [f"double total{total.slot} = 0;" for total in program.totals]
-    body += _Writer(program, _no_points, _no_points, _no_points).lines()
+    body += _Writer(program).lines()
     size = 0
     for slot, table in program.tables.items():
         body = [re.sub(rf"\ba\.word{slot}\b", f"(tables + {size})", line) for line in body]
         size += -(-table.length * np.dtype(table.dtype).itemsize // 16) * 16
     declarations = [
         _OPERATIONS,
-        "#define ALL_RESIDENT",
+        f"#define ALL_RESIDENT {threads}",
         f"#define SHARED_BYTES {size}",
         "extern __shared__ __align__(16) char tables[];",
         f"struct Arguments {{ {' '.join(slots(program))} }};",

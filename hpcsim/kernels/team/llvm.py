@@ -1,8 +1,6 @@
 """LLVM for a team kernel. Each thread follows one path, so its values are not vectors."""
 
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,7 +16,14 @@ from hpcsim.kernels.team.reading import TeamProgram
 
 _THREAD, _THREADS = Value("i32", "%thread"), Value("i32", "%threads")
 _MEMBERS = {"block": _THREAD, "blocks": _THREADS, "place_in_block": integer(0, "i32")}
-_UPDATES = {"fetch_add": "add", "claim": "add", "fetch_min": "min", "fetch_max": "max"}
+_UPDATES = {
+    "fetch_add": "add",
+    "claim": "add",
+    "fetch_min": "min",
+    "fetch_max": "max",
+    "exchange": "xchg",
+}
+_BEATS = {"min": "icmp slt", "max": "icmp sgt", "fmin": "fcmp olt", "fmax": "fcmp ogt"}
 
 # After so many looks at a barrier, a thread offers its core: perhaps to the one that it waits for.
 _SPINS = 2000
@@ -86,19 +91,29 @@ class _Writer(VectorWriter):
 
     def _update(self, name: str, memory: Memory, index: Value, *given: Value) -> Value:
         text, dtype, at = self.text, memory.dtype, self._at(memory, index)
-        values = [text.narrow(each, dtype) for each in given]
-        if memory.slot in self.tables and _UPDATES.get(name) == "add":  # No other thread's.
-            before = text.load_one(at, dtype)
-            text.do(f"store {text.binary('add', before, values[0])}, {at}")
-        elif name == "replace":
+        values, real = [text.narrow(each, dtype) for each in given], kind_of(dtype) == "real"
+        if name == "replace":
             bits = f"i{8 * np.dtype(dtype).itemsize}"
             old, new = (text.bitcast(each, bits) for each in values)
             pair = text.let(f"{{{bits}, i1}}", f"cmpxchg {at}, {old}, {new} monotonic monotonic")
-            before = text.bitcast(text.let(bits, f"extractvalue {pair}, 0"), values[0].type)
-        else:
-            op = "f" * (kind_of(dtype) == "real") + _UPDATES.get(name, "xchg")
-            before = text.let(values[0].type, f"atomicrmw {op} {at}, {values[0]} monotonic")
-        return text.widen(before, dtype)
+            found = text.bitcast(text.let(bits, f"extractvalue {pair}, 0"), values[0].type)
+            return text.widen(found, dtype)
+        (value,), op = values, "f" * real + _UPDATES[name]
+        before = text.cell(value.type)
+        # A lock is slow, and needless where no other thread can be.
+        shared = text.binary("icmp ne", _THREADS, 1)
+        if memory.slot in self.tables:
+            shared = integer(0, "i1")
+        with text.when(shared):
+            text.set(before, text.let(value.type, f"atomicrmw {op} {at}, {value} monotonic"))
+        with text.when(text.binary("xor", shared, 1)):
+            text.set(before, found := text.load_one(at, dtype))
+            if op in _BEATS:
+                value = text.select(text.binary(_BEATS[op], value, found), value, found)
+            elif op != "xchg":
+                value = text.binary(op, found, value)
+            text.do(f"store {value}, {at}")
+        return text.widen(text.get(before), dtype)
 
     def _barrier(self, gate: Value) -> None:
         """The additions come to 2**31, so the top bit turns over when the last thread arrives."""
@@ -111,19 +126,14 @@ class _Writer(VectorWriter):
             now = text.let("i32", f"load atomic i32, {gate} acquire, align 4")
             return op("icmp sge", op("xor", before, now), 0)
 
-        with self._counting(closed) as looks:
+        looks = text.cell("i64")
+        text.set(looks, integer(0))
+        with text.loop(closed):
+            text.set(looks, op("add", text.get(looks), 1))
             if platform.machine() == "x86_64":
                 text.call("void", "llvm.x86.sse2.pause")
-            with text.when(op("icmp sgt", looks, _SPINS)):
+            with text.when(op("icmp sgt", text.get(looks), _SPINS)):
                 text.call("i32", "sched_yield")
-
-    @contextmanager
-    def _counting(self, test: Any) -> Iterator[Value]:
-        text, rounds = self.text, self.text.cell("i64")
-        text.set(rounds, integer(0))
-        with text.loop(test):
-            text.set(rounds, text.binary("add", text.get(rounds), 1))
-            yield text.get(rounds)
 
 
 def emit_llvm_team(program: TeamProgram) -> str:

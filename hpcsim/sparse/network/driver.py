@@ -29,9 +29,10 @@ from hpcsim.sparse.network.rules import (
     WIDTH,
     Rules,
     Run,
+    tuning_for,
 )
 from hpcsim.sparse.network.spread import each
-from hpcsim.steps.team import Tally, Team, Variables, launch_team
+from hpcsim.steps.team import Settled, Tally, Team, Variables, launch_team
 from hpcsim.steps.values import Sum
 
 TOTALS = ("float32", "float64", "int32", "int64")
@@ -54,22 +55,27 @@ class Memory:
     ) -> None:
         xp, held = context.xp, network.held
         entries = max(e.push.entries for e in (network.inner, network.outer) if e)
-        pieces = min(held, entries // rules.tuning.row) + entries // rules.tuning.piece
+        finest = tuning_for(context.device.target.kind, dense=False, many_edges=False)
+        pieces = min(held, entries // finest.row) + entries // finest.piece
         if (key := (context, "lists")) not in network.kept:
             empty = xp.empty if network.gpu_share == 1 else context.device.reachable
             network.kept[key] = empty(5 * held + 2 * pieces, "i4"), xp.empty(held, "i4")
         self.lists, self.marks = network.kept[key]
         self.shared = network.field(dtype=dtype) if network.outer else None
         self.outbox = self.shared.storage.array[0] if self.shared else xp.empty(2 * held, dtype)
-        self.counts, self.reals = (xp.zeros(3 * SLOT_WORDS, each) for each in ("i8", "f8"))
-        self.least = xp.full(3 * SLOT_WORDS, rules.top, dtype)
-        self.gate, self.report = xp.zeros(64, "i4"), xp.zeros(3 * SLOT_WORDS, "i8")
-        self.parts = _parts(self.report, dtype)
-
-
-def _parts(report: Any, dtype: np.dtype[Any]) -> tuple[Any, Any, Any]:
-    integers, levels, sums = (report[n * SLOT_WORDS :][:SLOT_WORDS] for n in range(3))
-    return integers, levels.view("i8" if dtype.kind == "i" else dtype), sums.view("f8")
+        report = context.device.reachable(3 * SLOT_WORDS, "i8").reshape(3, -1)
+        levels = report[1].view("i8" if dtype.kind == "i" else dtype)
+        self.report = report[0], levels, report[2].view("f8")
+        rest = (
+            *(xp.zeros(3 * SLOT_WORDS, each) for each in ("i8", "f8")),
+            xp.full(3 * SLOT_WORDS, rules.top, dtype),
+            xp.zeros(64, "i4"),
+            Table("int32", 16),
+            self.report,
+        )
+        self.rest = [Settled(each, context.device) for each in rest]
+        """The last items of a `Run`."""
+        self.edges = Settled(network.inner, context.device) if context is network.context else None
 
 
 @cache
@@ -117,13 +123,8 @@ class Driver:
             network.inner.push.entries + (network.outer.push.entries if network.outer else 0),
             memory.lists,
             memory.marks,
-            memory.counts,
-            memory.reals,
-            memory.least,
-            memory.gate,
             Table("int32", 3 * rules.tuning.buffer),
-            Table("int32", 16),
-            memory.parts,
+            *memory.rest,
         )
 
     def start(self, phases: Any, *given: Any) -> None:
@@ -141,7 +142,8 @@ class Driver:
         )
 
     def finish(self) -> None:
-        integers, levels, sums = _parts(self.context.to_host(self.memory.report), self.dtype)
+        self.context.device.synchronize()
+        integers, levels, sums = self.memory.report
         self.now[:] = integers[:LEVEL].tolist() + levels[:3].tolist()
         for tally, value in zip(self.tallies.values(), sums.tolist()):
             tally.value = value
@@ -163,11 +165,11 @@ class Driver:
         return self.now[ROUND]
 
     def _iterate_on_device(self, limit: int, width: float) -> None:
-        now, edges, begins = self.now, self.network.inner, True
+        now, edges, begins = self.now, self.memory.edges, True
         while not now[FINISHED]:
             if self.rules.dense:
                 stride = min(_LAUNCH_ROUNDS, 1 + _LAUNCH_WORK // (1 + self.run.entries))
-                self.launch(rounds.sweep, edges.pull, begins, limit, now[ROUND] + stride)
+                self.launch(rounds.sweep, edges, begins, limit, now[ROUND] + stride)
             else:
                 pause = now[ROUND] + _LAUNCH_ROUNDS
                 self.launch(rounds.iterate, edges, begins, limit, pause, width)

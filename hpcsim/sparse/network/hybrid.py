@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Container
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from hpcsim.sparse.host import host_context
 from hpcsim.sparse.network.driver import Driver, Multiply
 from hpcsim.sparse.network.edges import Rows
 from hpcsim.sparse.network.messages import pull
-from hpcsim.sparse.network.rules import CPU_TUNING, ROUND
+from hpcsim.sparse.network.rules import CPU_TUNING, ROUND, varied
 
 # The share of a round that the CPU should spend waiting, so that the GPU seldom does.
 _SLACK = 0.1
@@ -42,7 +42,7 @@ def with_host(driver: Driver, along_edges: Container[str]) -> Multiply | None:
     host: _Host = network.kept["host"]
     outbox, total = (each[: network.owned] for each in (driver.run.outbox, driver.run.total))
     sent, found = device.staging(outbox), device.staging(total)
-    rules = replace(driver.rules, tuning=CPU_TUNING)
+    rules = varied(driver.rules, tuning=CPU_TUNING)
     helper = Driver(network, rules, host_context(), found, numbers, driver.real)
     far = Rows(host.starts, rows.far_ends, rows.far_weights)
 

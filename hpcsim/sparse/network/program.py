@@ -13,11 +13,10 @@ from hpcsim.kernels.reading.source import Refusal, definition_place, syntax_tree
 from hpcsim.kernels.team.operations import fetch_add, fetch_max, fetch_min
 from hpcsim.parallel.context import PRECISIONS
 from hpcsim.parallel.field import Field
-from hpcsim.sparse.network import rules as tunings
 from hpcsim.sparse.network.driver import TOTALS, Driver
 from hpcsim.sparse.network.hybrid import with_host
 from hpcsim.sparse.network.network import Network
-from hpcsim.sparse.network.rules import SLOT_WORDS, Rules, UserFunction
+from hpcsim.sparse.network.rules import SLOT_WORDS, Rules, UserFunction, tuning_for
 from hpcsim.sparse.network.spread import add, greater, lesser
 from hpcsim.steps.arguments import plain, precision, types_of
 from hpcsim.steps.values import Sum
@@ -25,6 +24,7 @@ from hpcsim.steps.values import Sum
 _COMBINATIONS = {"sum": (add, fetch_add), "min": (lesser, fetch_min), "max": (greater, fetch_max)}
 _PROVIDED = ("round_number", "level")
 _NO_LIMIT = 2**62
+_FEW_EDGES = 6
 
 
 class VertexProgram:
@@ -121,23 +121,20 @@ class VertexProgram:
         for name, each in (fields | arguments).items():
             if isinstance(each, Field) and each.layout is not network.layout:
                 raise InputError(f"{name} is not a field of this network: use network.field()")
-        if total.dtype.name not in TOTALS:
+        if total.type.dtype not in TOTALS:
             raise InputError(f"the total must be one of {', '.join(TOTALS)}, not {total.dtype}")
         real = _precision(network, total, arguments)
-        key = (
-            total.dtype,
-            network.context.device.target.kind,
-            bool(network.outer),
-            tunings.GPU_TUNING,
-            tunings.CPU_TUNING,
-        )
+        many_edges = network.entries > _FEW_EDGES * network.vertices
+        key = total.dtype, network.context.device.target.kind, many_edges, bool(network.outer)
         if key not in self._rules:
-            self._rules[key] = self._rules_for(*key[:3])
+            self._rules[key] = self._rules_for(*key)
         total_array, mask_array = (each and each.storage.array[0] for each in (total, mask))
         rules = self._rules[key]
         return Driver(network, rules, network.context, total_array, arguments, real, mask_array)
 
-    def _rules_for(self, dtype: np.dtype[Any], device: str, shared: bool) -> Rules:
+    def _rules_for(
+        self, dtype: np.dtype[Any], device: str, many_edges: bool, shared: bool
+    ) -> Rules:
         combine, whole = self._combine, dtype.kind == "i"
         top: Any = int(np.iinfo(dtype).max) if whole else math.inf
         if isinstance(combine, str):
@@ -160,7 +157,7 @@ class VertexProgram:
             selects=selects,
             eager=self._eager and not shared,
             withdraws=not manner["dense"] and (shared or not harmless),
-            tuning=tunings.GPU_TUNING if device == "gpu" else tunings.CPU_TUNING,
+            tuning=tuning_for(device, manner["dense"], many_edges),
         )
 
 
@@ -193,8 +190,8 @@ def _precision(network: Network, total: Field, arguments: dict[str, Any]) -> str
                 f"fields, arrays and up to {SLOT_WORDS} sums"
             )
     if total.dtype.kind == "f":
-        return total.dtype.name
+        return total.type.dtype
     weights = network.inner.push.weights
-    if weights is not None and weights.dtype == np.float64:
+    if weights is not None and weights.itemsize == 8:
         return PRECISIONS["double"]
     return precision(types, context)

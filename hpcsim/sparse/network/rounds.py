@@ -62,6 +62,9 @@ OWN_LEAST = WIDTH + 1
 # A search that pulls stops at its first message, and so reads about this share of the edges left.
 _SEARCHED_SHARE = 1 / 12
 
+# Else a pull reads all edges, and is quicker than a push along more than this share of them.
+_PULLED_SHARE = 0.7
+
 
 def stage(team: Team, run: Run, phases: Any, *given: Any) -> None:
     """The kernel. It leaves the slots clear, and the variables where the host can read them."""
@@ -135,7 +138,7 @@ def _release_vertex(index: int, _: int, team: Team, run: Run, first: int, passed
     total = run.total[vertex]
     if not is_due(run, total):
         append(team, run, WAITING, vertex, True)
-    elif total > passed and (not run.rules.once or mark(run, vertex)):
+    elif (total > passed or run.now[ROUND] == 0) and (not run.rules.once or mark(run, vertex)):
         append(team, run, DUE, vertex, True)
 
 
@@ -148,7 +151,7 @@ def next_band(
     """
     if rules.once:
         return least, width
-    if (sent < enough) & (width < 2**29 * narrowest):
+    if (sent < enough) & (width < min(rules.top, 1e37) / 4):
         width *= 2
     elif (sent > 4 * enough) & (width > narrowest):
         width = width / 2 if math.isinf(rules.top) else width >> 1
@@ -160,11 +163,11 @@ def act(team: Team, run: Run, rows: Rows, sends: bool) -> tuple[int, int]:
     now, rules = run.now, run.rules
     first, count = now[DUE_AT], now[DUE] - now[DUE_AT]
     now[DUE] = now[DUE_AT] = run.held - first
-    eager = rules.eager and sends & (count <= (run.owned >> 5) + 64)
+    lanes = rules.tuning.eager_lanes
+    eager = rules.eager and sends & (count * max(4, lanes) <= (run.owned >> 3) + 256)
     if rules.dense:
         each(team, run.owned, 1, _act_densely, run)
     elif eager:
-        lanes = rules.tuning.row_lanes
         each(team, count, lanes, _act_at, team, run, rows, first, lanes, True)
         now[SENT] += count * min(rules.tuning.eager, _usual_length(run))
     else:
@@ -215,7 +218,7 @@ def multiply(team: Team, run: Run, edges: Edges) -> None:
     rules, now, (rows, pieces) = run.rules, run.now, enlisted(run)
     active = rows * _usual_length(run) + pieces * (rules.tuning.piece * 3 // 4)
     entries = edges.pull.starts[run.owned]
-    enough = rules.tuning.pull_share * entries
+    enough = _PULLED_SHARE * entries
     if rules.once and rules.selects:
         enough = _SEARCHED_SHARE * (run.entries - now[SENT])
     now[SENT] += active
@@ -254,6 +257,7 @@ def iterate(
             find_least(team, run)
             if now[OWN_LEAST] < rules.top:
                 enough = now[BAND_ROUNDS] * blocks() * rules.tuning.round_edges
+                enough += now[WAITING] - now[WAITING_AT]
                 band = now[WIDTH], narrowest, now[SENT] - now[BAND_SENT], enough
                 level, now[WIDTH] = next_band(rules, now[OWN_LEAST], *band)
                 release(team, run, level)
@@ -271,9 +275,9 @@ def iterate(
                 now[BAND_ROUNDS] += 1
 
 
-def sweep(team: Team, run: Run, rows: Rows, begins: bool, limit: int, pause: int) -> None:
+def sweep(team: Team, run: Run, edges: Edges, begins: bool, limit: int, pause: int) -> None:
     """The same for a dense program. The thread that pulls a short row also applies at it."""
-    now = run.now
+    now, rows = run.now, edges.pull
     if begins:
         each(team, run.owned, 1, _begin_sweeps, team, run, rows)
         _end_acting(team, run, True)
@@ -284,7 +288,7 @@ def sweep(team: Team, run: Run, rows: Rows, begins: bool, limit: int, pause: int
             each_enlisted(team, run, rows, pull_part, team, run, rows, half)
             meet(team, run, False)
         now[ROUND] += 1
-        each(team, run.owned, 1, _sweep_row, run, rows, half)
+        each(team, run.owned, 1, _sweep_row, run, rows, half, compact=run.rules.tuning.compact)
         _end_acting(team, run, False)
         now[FINISHED] = is_over(run, limit)
 

@@ -1,10 +1,12 @@
 """What is compiled into a vertex program's kernels, and what they are given."""
 
+import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from hpcsim.devices.device import Array
+from hpcsim.steps.team import GPU_TEAM, Team
 
 UserFunction = Callable[..., Any]
 
@@ -23,30 +25,43 @@ SLOT_WORDS = 16
 class Tuning:
     """How a kind of device takes rows. The results do not depend on it."""
 
-    row: int = 64
+    team: Team
+    row: int
     """A longer one is cut into pieces."""
-    piece: int = 256
-    row_lanes: int = 4
-    unroll: int = 4
+    piece: int
+    row_lanes: int
+    unroll: int
     """Entries that a thread has in flight."""
-    alone: int = 16
+    alone: int
     """One thread pulls a row of so many entries."""
-    eager: int = 8
+    eager: int
     """A vertex with no more edges sends as soon as it has applied."""
-    buffer: int = 2048
+    eager_lanes: int
+    buffer: int
     """Items of each list that a block collects before it claims room for them."""
-    pull_share: float = 0.3
-    """Of all edges. If more are active, to pull is quicker than to push."""
-    round_edges: int = 750
+    round_edges: int
     """For each block. A round takes no less time for sending along fewer."""
-    team: Any = None
+    compact: bool = True
 
 
-GPU_TUNING = Tuning()
-CPU_TUNING = Tuning(1024, 1024, 1, 1, 1024, 64, 256, 0.3, 1000)
+GPU_TUNING = Tuning(GPU_TEAM, 64, 128, 8, 4, 16, 8, 4, 2048, 150)
+CPU_TUNING = Tuning(Team(), 1024, 1024, 1, 1, 1024, 64, 1, 256, 200)
 
 
-@dataclass(frozen=True)
+def tuning_for(device: str, dense: bool, many_edges: bool) -> Tuning:
+    """`many_edges` says that a vertex has more than a few, on average."""
+    if device == "cpu":
+        return CPU_TUNING
+    if dense:
+        return replace(GPU_TUNING, **DENSE)
+    return replace(GPU_TUNING, **MANY) if many_edges else GPU_TUNING
+
+
+DENSE: Any = {"team": replace(GPU_TEAM, resident=2), "piece": 256, "buffer": 128}
+MANY: Any = {"eager": 32, "eager_lanes": 16}
+
+
+@dataclass(frozen=True, eq=False)
 class Rules:
     start: UserFunction | None
     send: UserFunction | None
@@ -78,6 +93,12 @@ class Rules:
         return self.selects or self.withdraws
 
 
+@functools.lru_cache(maxsize=256)
+def varied(rules: Rules, **changes: Any) -> Rules:
+    """The same object for the same changes, since compiled code is kept by it."""
+    return replace(rules, **changes)
+
+
 class Run(NamedTuple):
     rules: Rules
     now: Any
@@ -96,12 +117,12 @@ class Run(NamedTuple):
     lists: Array
     """Two for DUE, two for WAITING and one for ROWS, of `held` items each; then PIECES' pairs."""
     marks: Array
+    buffers: Any
     counts: Array
     reals: Array
     least: Array
     """The slots are in this and the two before."""
     gate: Array
-    buffers: Any
     fills: Any
-    report: tuple[Array, Array, Array]
+    report: Any
     """For the host: the integers, the level and the width, and the sums."""

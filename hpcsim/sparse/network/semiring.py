@@ -1,6 +1,5 @@
 """Masked products of a network with a dense or a sparse vector, over any semiring."""
 
-from dataclasses import replace
 from typing import Any
 
 from hpcsim.errors import InputError
@@ -11,7 +10,7 @@ from hpcsim.sparse.network.lists import append, meet
 from hpcsim.sparse.network.messages import mark
 from hpcsim.sparse.network.network import Network
 from hpcsim.sparse.network.program import VertexProgram
-from hpcsim.sparse.network.rules import DUE, DUE_AT, ROUND, Run, UserFunction
+from hpcsim.sparse.network.rules import DUE, DUE_AT, ROUND, Run, UserFunction, varied
 from hpcsim.sparse.network.spread import each
 from hpcsim.steps.team import Team
 from hpcsim.steps.values import Subset
@@ -62,7 +61,7 @@ class Semiring:
         if not isinstance(x, Field) or x.components:
             raise InputError("x must be a field with no components: use network.field()")
         driver = self._program.driver(network, y, {"vector": x}, mask)
-        driver.rules = replace(driver.rules, withdraws=True)
+        driver.rules = varied(driver.rules, withdraws=True)
         driver.run = driver.run._replace(rules=driver.rules)
         agree(network.context, _problem(network, among, changed), "a product")
         now, number = driver.now, _prepare(driver)

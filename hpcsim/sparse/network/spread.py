@@ -15,13 +15,22 @@ def is_first_thread() -> bool:
     return block() + place_in_block() == 0
 
 
-def each(team: Team, count: int, lanes: int, body: Any, *given: Any, grain: int = GRAIN) -> None:
+def each(
+    team: Team,
+    count: int,
+    lanes: int,
+    body: Any,
+    *given: Any,
+    grain: int = GRAIN,
+    compact: bool = False,
+) -> None:
     """Call `body(index, lane, *given)` for each index below `count`, in each lane of one group."""
     if team.lanes > 1:
-        # Consecutive warps lie in different blocks, so that a short list reaches all of them.
+        # Unless `compact`, consecutive warps lie in different blocks, so a short list reaches all.
         warp, lane = place_in_block() >> 5, place_in_block() & 31
         shift = int(math.log2(lanes))
-        index = (warp * blocks() + block()) * (32 // lanes) + (lane >> shift)
+        warp = block() * (team.threads // 32) + warp if compact else warp * blocks() + block()
+        index = warp * (32 // lanes) + (lane >> shift)
         while index < count:
             body(index, lane & (lanes - 1), *given)
             index += blocks() * (team.threads // lanes)

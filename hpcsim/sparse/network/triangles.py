@@ -37,7 +37,7 @@ class _Tuning:
     team: Team | None = None
 
 
-TUNINGS = {"gpu": _Tuning(16, 40_960, 4), "cpu": _Tuning(3, 1 << 21, 1)}
+TUNINGS = {"gpu": _Tuning(32, 12_000, 4, Team(32, 512, 4)), "cpu": _Tuning(3, 1 << 21, 1)}
 
 
 class _Count(NamedTuple):
