@@ -160,7 +160,7 @@ def test_what_has_no_answer_is_refused():
 def join_around(vertex, targets, vertices, reach):
     for number in range(2 * reach):
         other = vertex - reach + number + (number >= reach)
-        targets[2 * reach * vertex + number] = other % vertices
+        targets[2 * reach * vertex + number] = other & (vertices - 1)
 
 
 @pytest.mark.long

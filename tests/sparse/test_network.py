@@ -144,6 +144,26 @@ def test_a_loop_goes_on_across_launches_and_bands_may_be_whole(context):
     assert np.array_equal(total.gather(), 3 * np.arange(length))
 
 
+def flag_arrival(vertex, total, ids, goal, arrived):
+    if ids[vertex] == goal:
+        arrived[0] = 1
+    return total
+
+
+def has_arrived(arrived):
+    return arrived[0]
+
+
+def test_until_may_read_what_apply_writes(context):
+    length, goal = 60_000, 300
+    network = network_of(scipy.sparse.eye_array(length, k=1, dtype="f4").tocsr())
+    total = network.field(np.where(np.arange(length), math.inf, 0), np.float32)
+    functions = {"send": plus, "apply": flag_arrival, "until": has_arrived}
+    program = hpcsim.VertexProgram(combine="min", eager=True, **functions)
+    arrived = context.xp.zeros(1, "i4")
+    assert program(network, total, ids=network.ids, goal=goal, arrived=arrived) == goal
+
+
 def scaled(value, weight, scale):
     return value * weight * scale
 

@@ -12,10 +12,9 @@ from hpcsim.devices.device import Array
 from hpcsim.kernels.team.reading import Table
 from hpcsim.parallel.context import Context
 from hpcsim.parallel.exchange import Exchange
-from hpcsim.sparse.network import rounds
+from hpcsim.sparse.network import bands, rounds, sweeps
 from hpcsim.sparse.network.lists import enlist, forget_enlisted, meet
 from hpcsim.sparse.network.network import ANY_ITEM, Edges, Network
-from hpcsim.sparse.network.rounds import OWN_LEAST
 from hpcsim.sparse.network.rules import (
     BAND_ROUNDS,
     BAND_SENT,
@@ -23,6 +22,7 @@ from hpcsim.sparse.network.rules import (
     DUE_AT,
     FINISHED,
     LEVEL,
+    OWN_LEAST,
     ROUND,
     SENT,
     SLOT_WORDS,
@@ -39,8 +39,7 @@ TOTALS = ("float32", "float64", "int32", "int64")
 
 Multiply = Callable[[int, int], None]
 
-# A launch returns after about so many vertices and edges of dense rounds, or so many rounds, so
-# that a signal is heard.
+# So that a signal is heard, a launch returns after so many edges of dense rounds, or rounds.
 _LAUNCH_WORK, _LAUNCH_ROUNDS = 2**35, 2**14
 
 # A round that the host leads costs as much as so many that stay on the device.
@@ -169,7 +168,7 @@ class Driver:
         while not now[FINISHED]:
             if self.rules.dense:
                 stride = min(_LAUNCH_ROUNDS, 1 + _LAUNCH_WORK // (1 + self.run.entries))
-                self.launch(rounds.sweep, edges, begins, limit, now[ROUND] + stride)
+                self.launch(sweeps.sweep, edges, begins, limit, now[ROUND] + stride)
             else:
                 pause = now[ROUND] + _LAUNCH_ROUNDS
                 self.launch(rounds.iterate, edges, begins, limit, pause, width)
@@ -182,15 +181,15 @@ class Driver:
             if not (rules.dense or any(allgather(now[DUE] > now[DUE_AT]))):
                 if not rules.ordered:
                     return
-                self.launch(rounds.find_least)
+                self.launch(bands.find_least)
                 own = now[OWN_LEAST], now[SENT] - now[BAND_SENT], self.context.device.processors
                 leasts, sent, processors = zip(*allgather(own))
                 if min(leasts) >= rules.top:
                     return
                 enough = now[BAND_ROUNDS] * _HOST_ROUND * max(processors)
                 band = now[WIDTH], narrowest, max(sent), enough * rules.tuning.round_edges
-                level, now[WIDTH] = rounds.next_band(rules, min(leasts), *band)
-                self.launch(rounds.release, level)
+                level, now[WIDTH] = bands.next_band(rules, min(leasts), *band)
+                self.launch(bands.release, level)
             acted = self.act(limit)
             if self.tallies and self.context.size > 1:
                 parts = allgather([tally.value for tally in self.tallies.values()])

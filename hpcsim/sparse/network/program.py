@@ -16,7 +16,7 @@ from hpcsim.parallel.field import Field
 from hpcsim.sparse.network.driver import TOTALS, Driver
 from hpcsim.sparse.network.hybrid import with_host
 from hpcsim.sparse.network.network import Network
-from hpcsim.sparse.network.rules import SLOT_WORDS, Rules, UserFunction, tuning_for
+from hpcsim.sparse.network.rules import SLOT_WORDS, Rules, UserFunction, tuning_for, varied
 from hpcsim.sparse.network.spread import add, greater, lesser
 from hpcsim.steps.arguments import plain, precision, types_of
 from hpcsim.steps.values import Sum
@@ -70,6 +70,7 @@ class VertexProgram:
         self._needed: set[str] = set()
         own = combine if callable(combine) else None
         self._along_edges = {p.name for f in (send, own) for p in _further_parameters(f, 2)}
+        self._ending = {p.name for p in _further_parameters(until, 0)}
         for function, given in ((start, 1), (send, 2), (apply, 2), (until, 0), (own, 2)):
             for parameter in _further_parameters(function, given):
                 self._names.add(parameter.name)
@@ -130,6 +131,10 @@ class VertexProgram:
             self._rules[key] = self._rules_for(*key)
         total_array, mask_array = (each and each.storage.array[0] for each in (total, mask))
         rules = self._rules[key]
+        if any(
+            isinstance(arguments.get(name), network.context.xp.ndarray) for name in self._ending
+        ):
+            rules = varied(rules, until_reads=True)
         return Driver(network, rules, network.context, total_array, arguments, real, mask_array)
 
     def _rules_for(

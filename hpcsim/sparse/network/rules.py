@@ -15,7 +15,10 @@ DUE, WAITING, ROWS, PIECES = range(4)
 """Vertices to apply next; those above the level; rows for a few lanes; parts of longer rows."""
 
 # A thread's other variables: where the first two lists begin, and the state of the loop.
-DUE_AT, WAITING_AT, SLOT, ROUND, SENT, BAND_ROUNDS, BAND_SENT, FINISHED, LEVEL, WIDTH = range(4, 14)
+DUE_AT, WAITING_AT, SLOT, ROUND, SENT, BAND_ROUNDS, BAND_SENT, FINISHED = range(4, 12)
+
+LEVEL, WIDTH, OWN_LEAST = range(12, 15)
+"""These are totals. The last is the least that waits, of those that the thread has seen."""
 
 SLOT_WORDS = 16
 """Threads count into one of three slots in turn, so that one barrier parts two phases."""
@@ -82,6 +85,8 @@ class Rules:
     withdraws: bool
     """What was sent is taken out of the outbox after the round."""
     tuning: Tuning
+    until_reads: bool = False
+    """`until` takes an array, which must not change before all threads have read it."""
 
     @property
     def marks(self) -> bool:
