@@ -44,10 +44,10 @@ def bfs(graph: Graph, source: int) -> hpcsim.Field:
     return hops
 
 
-def sssp(graph: Graph, source: int, double: bool = False) -> hpcsim.Field:
+def sssp(graph: Graph, source: int) -> hpcsim.Field:
     """The least weight of a path to each vertex, or infinity (Meyer and Sanders 2003).
 
-    It is in double precision if `double` says so, if the weights are, or if the context is.
+    It is in double precision if the weights are, or the context is.
     """
     _check_source(graph, source)
     network, weights = graph.network, graph.weights
@@ -55,8 +55,8 @@ def sssp(graph: Graph, source: int, double: bool = False) -> hpcsim.Field:
         raise hpcsim.InputError(
             f"shortest paths need weights of 0 or more, and one is {weights.least:g}"
         )
-    distances = network.field(dtype=np.float64 if double or weights.double else None)
-    width = max(weights.usual / max(1, network.entries / network.vertices), math.ulp(0))
+    distances = network.field(dtype=np.float64 if weights.double else None)
+    width = weights.usual / max(1, network.entries / network.vertices)
     _NEAREST_FIRST(network, distances, width=width, ids=network.ids, source=source)
     return distances
 
