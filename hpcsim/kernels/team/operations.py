@@ -92,5 +92,6 @@ def visit(function: Any, vertex: int | None, given: Any, named: Any, **provided:
     """Call a user's function, with checked indices, and with `vertex` as the index that it owns.
 
     Its parameters after those `given` are taken by name from the named tuple or from `provided`.
+    Every field must hold the vertex.
     """
     _outside("visit")

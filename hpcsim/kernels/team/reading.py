@@ -193,6 +193,7 @@ class _TeamReader(Reader):
         launch, known = self.launch, provided | named._asdict()
         further = list(inspect.signature(function).parameters)[len(given) :]
         launch.trusted, launch.own = False, () if vertex is None else (vertex,)
+        launch.vouched = dict.fromkeys(launch.own, False)
         launch.place, self._visited = definition_place(function), function
         result = self.inline(function, *given, **{n: known[n] for n in further if n in known})
         for each in self.fields:
