@@ -51,8 +51,9 @@ _SLACK = 1.2
 
 @dataclass(frozen=True)
 class Level:
-    """The first level of a global search has poses in `turns`. Any other has rotations of the
-    image's frame, to apply to each pose that the level before it kept, or to a particle's own."""
+    """The first level of a global search has poses in `turns`, and the second half of them is the
+    first after half a turn in the image's plane. Any other level has rotations of the image's
+    frame, to apply to each pose that the level before it kept, or to a particle's own."""
 
     turns: Reals
     log_priors: Reals

@@ -100,13 +100,13 @@ class Sampling:
         return levels
 
     def _global(self, group: Reals, random: np.random.Generator) -> tuple[Reals, Reals]:
-        count = math.ceil(360 / self.step_deg - 1e-6)
+        count = 2 * math.ceil(180 / self.step_deg - 1e-6)
         psi = (np.arange(count) + random.random()) * 360 / count
         views = np.eye(3)[None]
         if self.dimensions == 3:
             views = matrices_of(healpix(round(60 / self.step_deg))) @ random_poses(random, 1)
             views = views[_in_one_unit(views[:, 2], group, math.radians(self.step_deg) / 4)]
-        poses = (matrices_of(psi[:, None] * [0, 0, 1]) @ views[:, None]).reshape(-1, 3, 3)
+        poses = (matrices_of(psi[:, None] * [0, 0, 1])[:, None] @ views).reshape(-1, 3, 3)
         return poses, np.full(len(poses), -math.log(len(poses)))
 
     def _local(self, random: np.random.Generator) -> tuple[Reals, Reals]:

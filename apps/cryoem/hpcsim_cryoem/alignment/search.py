@@ -66,14 +66,19 @@ class _Stage:
     ) -> None:
         self.shifts = Shifts(level.shifts_px, spectrum.terms, level.shell)
         self.own = OwnPoses(spectrum, self.shifts, scoring, rough)
-        self.children = upload(level.turns), upload(level.log_priors), level.recentred
+        self.children, self._recentred = (
+            (upload(level.turns), upload(level.log_priors)),
+            level.recentred,
+        )
         self.turns, self.is_screen = len(level.turns), level.is_screen
         self.most_kept = most_kept * (_SCREEN_ROOM if level.is_screen else 1)
         self.choice = level.keeping.least, self.most_kept, float(level.keeping.margin(level.loss))
 
     def after(self, tried: Tried, chosen: Chosen, batch: Batch) -> Tried:
         columns = int(chosen.counts.max()) * self.turns
-        table = self.own.table(*children_of(tried, chosen, *self.children), columns)
+        table = self.own.table(
+            *children_of(tried, chosen, *self.children, self._recentred), columns
+        )
         for _ in self.own.fill(table, batch):
             pass
         return table
@@ -127,7 +132,8 @@ class Search:
         self._unturned = upload(np.eye(3)[None]), upload([0])
         self._shared, first = None, self._stages[0]
         if is_global:
-            poses, _ = children_of(*in_each_class(np.eye(3)[None], self._shares), *first.children)
+            turns, logs = (each[: first.turns // 2] for each in first.children)
+            poses, _ = children_of(*in_each_class(np.eye(3)[None], self._shares), turns, logs)
             self._shared = SharedPoses(spectrum, first.shifts, scoring, poses, slice_bytes)
 
     @property

@@ -1,4 +1,8 @@
-"""Score poses that every particle tries, as one product of shifted particles and slices."""
+"""Score poses that every particle tries, as products of shifted particles and slices.
+
+Half a turn in the image's plane conjugates a slice. So the products of the real parts and of the
+imaginary parts give two poses at once: one by their sum, and its twin by their difference.
+"""
 
 import math
 from typing import Any
@@ -7,7 +11,7 @@ import numpy as np
 
 import hpcsim
 from hpcsim import Array
-from hpcsim_cryoem.alignment.candidates import Candidates, Tried
+from hpcsim_cryoem.alignment.candidates import Candidates, Chosen, Tried, children_of
 from hpcsim_cryoem.alignment.scores import (
     Batch,
     Scoring,
@@ -15,15 +19,17 @@ from hpcsim_cryoem.alignment.scores import (
     add_exponential,
     log_posterior,
     pieces,
-    reals,
     squared,
+    upload,
 )
 from hpcsim_cryoem.imaging.slices import Spectrum
 
 
 @hpcsim.range_kernel
-def _square(at: Any, squares: Array, slices: Array) -> None:
-    squares[at] = squared(slices[at])
+def _split(at: Any, parts: Array, slices: Array) -> None:
+    pose, term = at
+    for part, value in enumerate((slices[at].real, slices[at].imag, squared(slices[at]))):
+        parts[part, pose, term] = value
 
 
 @hpcsim.range_kernel
@@ -34,7 +40,9 @@ def _shift(
     given = data[particle, term] if term < count else 0j
     powers[particle, term] = power[particle, term] if term < count else 0
     for shift in range(len(phases)):
-        shifted[particle, shift, term] = given * phases[shift, term]
+        value = given * phases[shift, term]
+        shifted[0, particle, shift, term] = value.real
+        shifted[1, particle, shift, term] = value.imag
 
 
 @hpcsim.range_kernel(approximate=True)
@@ -52,18 +60,26 @@ def _sum_shifts(
 ) -> None:
     particle, pose = at
     energy, x, y = energies[particle, pose], origins_px[particle, 0], origins_px[particle, 1]
-    most, total, best = -math.inf, 0.0, 0
-    for shift in range(len(shifts_px)):
-        whole = x + shifts_px[shift, 0], y + shifts_px[shift, 1]
-        score = log_posterior(cross[particle, shift, pose], energy, whole[0], whole[1], scoring)
-        best = shift if score > most else best
-        most, total = add_exponential(most, total, score)
-    marginals[particle, first + pose] = most + math.log(total) + log_priors[first + pose]
-    best_shifts[particle, first + pose] = best
+    for twin, sign in enumerate((1, -1)):
+        most, total, best = -math.inf, 0.0, 0
+        for shift in range(len(shifts_px)):
+            whole = x + shifts_px[shift, 0], y + shifts_px[shift, 1]
+            both = cross[0, particle, shift, pose] + sign * cross[1, particle, shift, pose]
+            score = log_posterior(both, energy, whole[0], whole[1], scoring)
+            best = shift if score > most else best
+            most, total = add_exponential(most, total, score)
+        column = 2 * (first + pose) + twin
+        marginals[particle, column] = most + math.log(total) + log_priors[first + pose]
+        best_shifts[particle, column] = best
+
+
+def _whole_words(count: int) -> int:
+    """Tensor cores want rows of whole 16-byte words."""
+    return count + -count % 4
 
 
 class SharedPoses:
-    """Their slices are kept as far as they fit in `most_bytes`."""
+    """`poses` and their twins. Their slices are kept as far as they fit in `most_bytes`."""
 
     def __init__(
         self,
@@ -74,35 +90,43 @@ class SharedPoses:
         most_bytes: int,
     ) -> None:
         self._spectrum, self._shifts, self._scoring, self._poses = spectrum, shifts, scoring, poses
-        # Tensor cores want rows of whole 16-byte words.
-        self._length = shifts.count + -shifts.count % 4
+        xp, count = hpcsim.default_context().xp, len(poses)
+        alone = Tried(poses, upload([0], np.int32), None, upload([[0]], np.int32), shifts.px)
+        every = Chosen(xp.arange(count, dtype=np.int32)[None], np.array([count]))
+        twins = upload([np.eye(3), np.diag([-1, -1, 1])]), upload([0, 0])
+        self._with_twins, _ = children_of(alone, every, *twins)
+        self._length = _whole_words(shifts.count)
         self._pieces = pieces(len(poses), 8 * self._length)
         fitting = self._pieces[: most_bytes // (12 * self._length * self._pieces[0].stop)]
         self._kept = [self._slices(piece) for piece in fitting]
 
-    def _slices(self, piece: slice) -> tuple[Array, Array]:
+    def _slices(self, piece: slice) -> Array:
+        """Their real parts, imaginary parts and squares."""
         poses, frequencies = self._poses[piece], self._shifts.frequencies
         slices = self._spectrum.project(poses.matrices, poses.classes, self._length, frequencies)
-        squares = hpcsim.default_context().xp.empty(slices.shape, np.float32)
-        _square(slices.shape, squares, slices)
-        return reals(slices), squares
+        parts = hpcsim.default_context().xp.empty((3, *slices.shape), np.float32)
+        _split(slices.shape, parts, slices)
+        return parts
 
     def score(self, batch: Batch, rough: bool) -> Tried:
         """`rough` products are only as exact as it takes to choose poses for a finer level."""
         xp, shifts, count = hpcsim.default_context().xp, self._shifts, len(batch.data)
-        shifted = xp.empty((count, len(shifts.px), self._length), np.complex64)
+        shifted = xp.empty((2, count, len(shifts.px), self._length), np.float32)
         powers = xp.empty((count, self._length), np.float32)
         _shift(powers.shape, shifted, powers, batch.data, batch.power, shifts.phases, shifts.count)
-        rows = reals(shifted).reshape(count * len(shifts.px), -1)
-        table = [xp.empty((count, len(self._poses)), kind) for kind in (np.float32, np.int32)]
+        rows, poses = shifted.reshape(2, count * len(shifts.px), -1), self._with_twins
+        table = [xp.empty((count, len(poses)), kind) for kind in (np.float32, np.int32)]
         for n, piece in enumerate(self._pieces):
-            slices, squares = self._kept[n] if n < len(self._kept) else self._slices(piece)
-            for part in pieces(len(slices), 4 * len(rows)):
-                cross = hpcsim.matmul(rows, slices[part].T, rough=rough)
-                energies = hpcsim.matmul(powers, squares[part].T)
+            slices = self._kept[n] if n < len(self._kept) else self._slices(piece)
+            for part in pieces(slices.shape[1], 8 * rows.shape[1]):
+                width = part.stop - part.start
+                cross = xp.empty((2, rows.shape[1], _whole_words(width)), np.float32)
+                for side, out in enumerate(cross[:, :, :width]):
+                    hpcsim.matmul(rows[side], slices[side, part].T, out=out, rough=rough)
+                energies = hpcsim.matmul(powers, slices[2, part].T)
                 _sum_shifts(
                     *(energies.shape, *table, piece.start + part.start),
-                    *(cross.reshape(count, len(shifts.px), -1), energies, shifts.px),
+                    *(cross.reshape(2, count, len(shifts.px), -1), energies, shifts.px),
                     *(batch.origins_px, self._poses.log_priors, self._scoring),
                 )
-        return Tried(self._poses, xp.zeros(count, np.int32), *table, shifts.px)  # type: ignore[call-arg]
+        return Tried(poses, xp.zeros(count, np.int32), table[0], table[1], shifts.px)
