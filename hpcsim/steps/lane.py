@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 from hpcsim.devices.device import Device
 from hpcsim.errors import KernelError
 from hpcsim.kernels.plan import Plan
+from hpcsim.kernels.schedule import Schedule
 from hpcsim.kernels.translation import Translation
 
 MOST_PLANS = 64
@@ -21,6 +22,8 @@ class Lane:
         self.fault_address = device.address(self._fault)
         self.plans: dict[Hashable, Plan] = {}
         """For launches over counts."""
+        self.schedules: dict[Hashable, Schedule] = {}
+        """Each serves all counts of about one size."""
 
     def expect_faults(self, device: Device) -> None:
         """After a launch: have a failed check raise before the host uses any result."""

@@ -23,7 +23,7 @@ from hpcsim.parallel.layout import Layout
 from hpcsim.performance.choice import first_choice
 from hpcsim.performance.machines import profile_for
 from hpcsim.performance.profile import Profile
-from hpcsim.performance.tuned import tuned
+from hpcsim.performance.tuned import has_any, tuned
 from hpcsim.performance.workload import Workload
 from hpcsim.steps.arguments import precision, types_of, words_of
 from hpcsim.steps.lane import MOST_PLANS, Lanes
@@ -237,13 +237,27 @@ class Launch(Pass):
         if key not in plans:
             if len(plans) >= MOST_PLANS:
                 del plans[next(iter(plans))]
-            schedule = self.schedule()
             if isinstance(over, Layout):
+                schedule = self.schedule()
                 boxes = regions(over, translation.program, self.ghost_reads if overlapped else ())
                 plans[key] = Plan(translation, over.frame, boxes, schedule)
             else:
-                plans[key] = Plan.of_rows(translation, *self.rows_and_columns(), schedule)
+                plans[key] = Plan.of_rows(translation, *self.rows_and_columns(), self._for_size())
         return plans[key]
+
+    def _for_size(self) -> Schedule:
+        """Counts that follow the data are new at every call, and choosing takes longer than it.
+
+        A sum's rounding follows its schedule, and a tuned one holds for its own counts alone.
+        """
+        program, known = self.translation.program, self._lane.schedules
+        size = self._schedule, *((n.bit_length(), n & 1) for n in self.rows_and_columns())
+        if size in known:
+            return known[size]
+        schedule = self.schedule()
+        if not (program.totals or program.fields or has_any(program.name)):
+            known[size] = schedule
+        return schedule
 
     def workload(self, target: Target) -> Workload:
         """What the model may know of this launch, were it made on `target`."""
@@ -294,6 +308,7 @@ class Launch(Pass):
         """So that its schedule is chosen again. A step that holds it must be rewritten."""
         self.bind()
         (self.over.plans if isinstance(self.over, Layout) else self._lane.plans).clear()
+        self._lane.schedules.clear()
 
     @functools.cached_property
     def _totals(self) -> list[tuple[Reduction, Any, "Launch"]]:

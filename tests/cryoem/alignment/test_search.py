@@ -20,6 +20,7 @@ CASES = {
     "global, oversampled": (Sampling(3, 30, 1, 1, 1, None), [0.7, 0.3]),
     "local": (Sampling(3, 10, 1, 1, 0, 6), [0.2, 0, 0.8]),
     "local, twice oversampled": (Sampling(3, 10, 1, 1, 2, 3), [0.5, 0.5]),
+    "local, oversampled": (Sampling(3, 8, 1, 1, 1, 8), [1]),
     "no shifts": (Sampling(3, 10, 0, 1, 1, 6), [1]),
     "no alignment": (Sampling(3), [0.2, 0.3, 0.5]),
     "2-D": (Sampling(2, 20, 2, 1, 1, None), [0.2, 0, 0.3, 0.5]),
@@ -30,16 +31,17 @@ CASES = {
 class Case:
     """Some particles with so much signal, as |CTF · slice|² / σ² summed over the terms."""
 
-    def __init__(self, context, blobs, name, signal=12, count=5, any_scale=False):
+    def __init__(self, context, blobs, name, signal=12, count=5, any_scale=False, box=BOX):
         self.context, (self.sampling, shares) = context, CASES[name]
         self.priors = Priors(np.array(shares, float), OFFSET_SIGMA_PX, any_scale)
-        random, density = np.random.default_rng(1), blobs.density(BOX, 7)
+        self.box, self.shell = box, SHELL * box // BOX
+        random, density = np.random.default_rng(1), blobs.density(box, 7 * BOX / box)
         maps = np.array([density, density.T, density[::-1], density[:, ::-1]][: len(shares)])
         poses = Rotation.random(count, 3)
         if self.sampling.dimensions == 2:
             maps, poses = maps.sum(1), Rotation.from_rotvec(random.random((count, 1)) * [0, 0, 6])
-        self.spectrum = Spectrum(self.upload(maps), SHELL)
-        self.levels = self.sampling.levels(np.eye(3)[None], SHELL, 1.1, random)
+        self.spectrum = Spectrum(self.upload(maps), self.shell)
+        self.levels = self.sampling.levels(np.eye(3)[None], self.shell, 1.1, random)
         self.matrices, self.origins = poses.as_matrix(), random.uniform(-1, 1, (count, 2))
         clean = self.slices(self.matrices, random.choice(len(shares), count, p=shares))
         self.k = self.spectrum.terms.frequencies[:, : clean.shape[1]].astype(float)
@@ -48,6 +50,13 @@ class Case:
         self.sigma = random.uniform(0.7, 1.4, clean.shape[1]) * np.linalg.norm(clean[0])
         self.sigma /= signal**0.5
         self.images = clean + self.sigma * (random.normal(size=(*clean.shape, 2)) @ [1, 1j])
+
+    def adapt(self, polishing=0):
+        """Take the levels that suit the signal."""
+        sampling = dataclasses.replace(self.sampling, polishing=polishing)
+        powers = np.full(self.box, np.mean((self.ctf / self.sigma) ** 2))
+        losses, random = sharpness_of(self.spectrum, powers).losses[0], np.random.default_rng(0)
+        self.levels = sampling.levels(np.eye(3)[None], self.shell, 1.1, random, losses)
 
     def upload(self, values, kind="f4"):
         return self.context.xp.asarray(np.ascontiguousarray(values, kind))
@@ -75,7 +84,7 @@ class Case:
             priors = np.add.outer(priors, level.log_priors).ravel()
             classes = np.repeat(classes, len(level.turns))
         shifts, image = self.levels[-1].shifts_px, self.images[row] / self.sigma
-        seen = (image * np.exp(-2j * np.pi / BOX * shifts @ self.k)).view(float)
+        seen = (image * np.exp(-2j * np.pi / self.box * shifts @ self.k)).view(float)
         expected = (self.slices(matrices, classes) * self.ctf[row] / self.sigma).view(float)
         if self.priors.any_scale:
             cosines = np.maximum(1 - cdist(expected, seen, "cosine"), 0)
@@ -151,6 +160,18 @@ def test_little_memory_changes_nothing(context, blobs, monkeypatch, name, slice_
     case.check(slice_bytes=slice_bytes)
 
 
+@pytest.mark.parametrize("signal", [1000, 5000])
+@pytest.mark.parametrize("name", ["global, oversampled", "local, oversampled"])
+def test_screens_and_coarse_levels_lose_no_best_pose(context, blobs, name, signal):
+    case, rows = Case(context, blobs, name, signal, count=12, box=32), np.arange(12)
+    case.adapt()
+    assert any(level.is_screen for level in case.levels)
+    posterior = case.search(rows, np.zeros(12), most_kept=128)
+    for row, best in enumerate(context.to_host(posterior.best)):
+        poses, logs = case.by_brute_force(row)
+        assert case.places(posterior, poses, [best]) == logsumexp(logs, 1).argmax()
+
+
 def test_a_particle_keeps_no_more_coarse_poses_than_allowed(context, blobs):
     case = Case(context, blobs, "global, oversampled", signal=2)
     free, held = (case.search(np.arange(5), np.zeros(5), most_kept=most) for most in (10_000, 7))
@@ -180,11 +201,9 @@ def test_few_poses_are_drawn_and_their_mean_weights_are_the_posterior(context, b
 
 def test_further_levels_come_nearer_to_a_strong_signals_pose_and_shift(context, blobs):
     case, host, errors = Case(context, blobs, "global", signal=1e5, count=40), context.to_host, []
+    case.sampling = dataclasses.replace(case.sampling, oversampling=1)
     for polishing in (0, 2):
-        sampling = dataclasses.replace(case.sampling, oversampling=1, polishing=polishing)
-        powers = np.full(BOX, np.mean((case.ctf / case.sigma) ** 2))
-        losses = sharpness_of(case.spectrum, powers).losses[0]
-        case.levels = sampling.levels(np.eye(3)[None], SHELL, 1.1, np.random.default_rng(0), losses)
+        case.adapt(polishing)
         posterior = case.search(np.arange(40), np.zeros(40), most_kept=128)
         turns = host(posterior.poses.matrices[posterior.best]) @ case.matrices.swapaxes(1, 2)
         missed = (

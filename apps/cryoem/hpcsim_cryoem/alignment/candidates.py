@@ -8,7 +8,7 @@ import numpy as np
 
 import hpcsim
 from hpcsim import Array
-from hpcsim_cryoem.alignment.scores import add_exponential, upload
+from hpcsim_cryoem.alignment.scores import add_exponential, small_exp, upload
 
 KEPT_MASS = 0.999
 """A level passes on the likeliest poses that together hold this much of the posterior."""
@@ -134,7 +134,8 @@ def _draw(
     passed, count, given = lots[particle], 1, 1 / total
     drawn[particle, 0], weights[particle, 0] = best, given
     for column in range(marginals.shape[1]):
-        share = math.exp(marginals[particle, column] - most) / total
+        gap = marginals[particle, column] - most
+        share = small_exp(gap) / total if gap > -2 * _NEGLIGIBLE else 0
         chance = 0 if column == best else min(DRAWS * share, 1)
         passed += chance
         if passed >= 1 and chance > 0:

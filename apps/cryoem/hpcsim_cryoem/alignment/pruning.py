@@ -20,6 +20,8 @@ class Keeping(NamedTuple):
     gap: float
     gap_a_root: float
     gap_a_loss: float
+    more_a_class: int = 0
+    """Adds to `least` for each further class: like classes have like peaks."""
 
     def margin(self, loss: Reals | float) -> Reals:
         return np.asarray(self.gap + self.gap_a_root * np.sqrt(loss) + self.gap_a_loss * loss)
@@ -27,11 +29,14 @@ class Keeping(NamedTuple):
 
 POLISHING = Keeping(1, 5, 0, 0.5)
 
-LOCAL = Keeping(4, 5, 0, 1)
+LOCAL = Keeping(4, 5, 0, 1, 4)
 """A pose between a grid's may be far better than they show, and be the child of any around it."""
 
-GLOBAL = Keeping(8, 5, 5, 1)
+GLOBAL = Keeping(10, 10, 4, 1, 10)
 """Its cells are not quite those of their children, and other peaks compete."""
+
+IN_PLANE = Keeping(8, 5, 5, 1)
+"""In 2-D a peak has only two poses around it, and few of the classes are alike."""
 
 SCREEN = Keeping(4, 10, 7, 0)
 """It bounds what the remaining shells can add to one pose over another. If the model is right and
@@ -41,6 +46,9 @@ with a chance under exp(-g). Between the grid's poses the gap's own noise counts
 # A coarse level takes no more shells once its angles lose this much, or this share of what they
 # would with all.
 _TELLING_LOSS, _TELLING_SHARE = 50, 0.95
+
+# Fewer shells than this save nothing, since rows of terms are padded.
+_LEAST_SHELL = 6
 
 # A screen takes launches of its own, so it must leave no more than this share of the work.
 _WORTHWHILE = 0.7
@@ -83,18 +91,19 @@ class Level:
         angles = self.losses[:, 0]
         if not angles[-1] > 0:
             return self
-        shell = 1 + np.argmax(angles[1:] >= min(_TELLING_LOSS, _TELLING_SHARE * angles[-1]))
-        return replace(self, losses=self.losses[: shell + 1])
+        shell = int(np.argmax(angles >= min(_TELLING_LOSS, _TELLING_SHARE * angles[-1])))
+        return replace(self, losses=self.losses[: max(shell, _LEAST_SHELL) + 1])
 
     def screened(self, poses: int) -> list["Level"]:
         """The level, after a screen if a few of its shells can rule out most of so many poses."""
         # Around a peak, the log-likelihood falls by 4 times the loss times the square of the steps.
         squares = SCREEN.margin(self.losses.sum(1)) / (4 * self.losses[:, 0] + 1e-9) + 0.25
         survivors = np.maximum(4 / 3 * math.pi * squares**1.5, SCREEN.least)
-        work = (np.arange(self.shell + 1) / self.shell) ** 2 + survivors / poses
+        shells = np.maximum(np.arange(self.shell + 1), _LEAST_SHELL)
+        work = (shells / self.shell) ** 2 + survivors / poses
         if not work.min() <= _WORTHWHILE:
             return [self]
-        shell = np.flatnonzero(work <= _SLACK * work.min())[-1]
+        shell = shells[work <= _SLACK * work.min()][-1]
         return [
             replace(self, losses=self.losses[: shell + 1], keeping=SCREEN),
             replace(self, turns=np.eye(3)[None], log_priors=np.zeros(1), recentred=False),

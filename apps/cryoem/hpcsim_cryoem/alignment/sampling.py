@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 
-from hpcsim_cryoem.alignment.pruning import GLOBAL, LOCAL, POLISHING, Level
+from hpcsim_cryoem.alignment.pruning import GLOBAL, IN_PLANE, LOCAL, POLISHING, Level
 from hpcsim_cryoem.imaging.poses import Reals, matrices_of, random_poses, turns
 
 # A local search reaches this many standard deviations from a particle's pose.
@@ -67,6 +67,7 @@ class Sampling:
         """
         is_global = self.sigma_deg is None
         poses, priors = self._global(group, random) if is_global else self._local(random)
+        coarse_keeping = IN_PLANE if self.dimensions == 2 else GLOBAL if is_global else LOCAL
         shifts, levels = self._shifts(random), []
         children = _cube(2, 3) if self.dimensions == 3 else _cube(2, 1) * [0, 0, 1]
         for depth in range(self.oversampling + self.polishing + 1):
@@ -80,7 +81,7 @@ class Sampling:
             errors = np.array([math.log2(len(children)) * step**2, 2 * offset_step**2]) / 12
             lost = np.zeros((shell + 1, 2)) if losses is None else losses[: shell + 1] * errors
             is_coarse, is_shared = depth < self.oversampling, is_global and not depth
-            keeping = (GLOBAL if is_global else LOCAL) if is_coarse else POLISHING
+            keeping = coarse_keeping if is_coarse else POLISHING
             level = Level(poses, priors, shifts, lost, keeping, depth > self.oversampling)
             # In 2-D, what tells the angles apart says little of what tells the classes apart.
             if self.dimensions == 3 and is_coarse:

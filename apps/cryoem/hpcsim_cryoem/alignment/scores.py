@@ -76,15 +76,26 @@ def squared(value: complex) -> float:
     return value.real**2 + value.imag**2
 
 
-def log_posterior(cross: float, energy: float, x: float, y: float, scoring: Scoring) -> float:
-    """In a kernel: of a slice at the whole shift (x, y), less the prior of its pose."""
-    fit = max(cross, 0) ** 2 / (2 * energy + 1e-30) if scoring.any_scale else cross - energy / 2
-    return fit + scoring.offset_weight * (x * x + y * y)
+def log_likelihood(cross: float, energy: float, scoring: Scoring) -> float:
+    """In a kernel: less the constant."""
+    if scoring.any_scale:
+        return max(cross, 0) ** 2 * (1 / (2 * energy + 1e-30))
+    return cross - energy / 2
+
+
+def log_shift_prior(x: float, y: float, scoring: Scoring) -> float:
+    """In a kernel: of the whole shift (x, y), less a constant."""
+    return scoring.offset_weight * (x * x + y * y)
+
+
+def small_exp(x: float) -> float:
+    """In a kernel: exp, but never a denormal, which some CPUs take a hundred cycles for."""
+    return math.exp(max(x, -40))
 
 
 def add_exponential(most: float, total: float, score: float) -> tuple[float, float]:
     """In a kernel. A sum of exponentials is kept as total · exp(most)."""
-    ratio = math.exp(-abs(score - most))
+    ratio = small_exp(-abs(score - most))
     return max(most, score), total * ratio + 1 if score > most else total + ratio
 
 

@@ -1,6 +1,5 @@
 """Search from coarse poses to fine ones, for a particle's posterior over pose, shift and class."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -23,7 +22,7 @@ from hpcsim_cryoem.alignment.candidates import (
 )
 from hpcsim_cryoem.alignment.own_poses import OwnPoses
 from hpcsim_cryoem.alignment.pruning import Level
-from hpcsim_cryoem.alignment.scores import Batch, Scoring, Shifts, upload
+from hpcsim_cryoem.alignment.scores import Batch, Scoring, Shifts, small_exp, upload
 from hpcsim_cryoem.alignment.shared_poses import SharedPoses
 from hpcsim_cryoem.imaging.slices import Spectrum
 
@@ -61,18 +60,13 @@ class Priors:
 class _Stage:
     """A level, on the device."""
 
-    def __init__(
-        self, level: Level, spectrum: Spectrum, scoring: Scoring, most_kept: int, rough: bool
-    ) -> None:
-        self.shifts = Shifts(level.shifts_px, spectrum.terms, level.shell)
-        self.own = OwnPoses(spectrum, self.shifts, scoring, rough)
-        self.children, self._recentred = (
-            (upload(level.turns), upload(level.log_priors)),
-            level.recentred,
-        )
-        self.turns, self.is_screen = len(level.turns), level.is_screen
+    def __init__(self, level: Level, own: OwnPoses, classes: int, most_kept: int) -> None:
+        self.own, self.turns, self.is_screen = own, len(level.turns), level.is_screen
+        self.children = upload(level.turns), upload(level.log_priors)
+        self._recentred = level.recentred
         self.most_kept = most_kept * (_SCREEN_ROOM if level.is_screen else 1)
-        self.choice = level.keeping.least, self.most_kept, float(level.keeping.margin(level.loss))
+        least = level.keeping.least + level.keeping.more_a_class * (classes - 1)
+        self.choice = least, self.most_kept, float(level.keeping.margin(level.loss))
 
     def after(self, tried: Tried, chosen: Chosen, batch: Batch) -> Tried:
         columns = int(chosen.counts.max()) * self.turns
@@ -101,7 +95,7 @@ def _weigh_shifts(
 ) -> None:
     pose, shift = at
     particle, column = particles[pose], columns[pose]
-    share = math.exp(log_shares[shift, pose])
+    share = small_exp(log_shares[shift, pose])
     weights[pose, shift] = pose_weights[particle, column] * share
     if column == 0 and shift == best_shifts[particle, 0]:
         best_probability[particle] = best_shares[particle] * share
@@ -125,27 +119,28 @@ class Search:
         self.shifts_px = levels[-1].shifts_px
         """On the host: those of `Posterior.weights`."""
         scoring = Scoring(float(-0.5 / priors.offset_sigma_px**2), priors.any_scale)
-        self._stages = [
-            _Stage(level, spectrum, scoring, most_kept, rough=level is not levels[-1])
-            for level in levels
-        ]
+        self._classes, self._stages = int(np.count_nonzero(self._shares)), []
+        for level in reversed(levels):
+            shifts = Shifts(level.shifts_px, spectrum.terms, level.shell)
+            own = OwnPoses(spectrum, shifts, scoring, rough=level is not levels[-1])
+            self._stages.insert(0, _Stage(level, own, self._classes, most_kept))
         self._unturned = upload(np.eye(3)[None]), upload([0])
         self._shared, first = None, self._stages[0]
         if is_global:
             turns, logs = (each[: first.turns // 2] for each in first.children)
             poses, _ = children_of(*in_each_class(np.eye(3)[None], self._shares), turns, logs)
-            self._shared = SharedPoses(spectrum, first.shifts, scoring, poses, slice_bytes)
+            self._shared = SharedPoses(spectrum, shifts, scoring, poses, slice_bytes)
 
     @property
     def particle_bytes(self) -> int:
         """What a particle takes of the largest temporary array that cannot be cut in pieces."""
         first = self._stages[0]
-        poses = int(np.count_nonzero(self._shares)) * first.turns
+        poses = self._classes * first.turns
         sizes = [36 * poses, 4 * DRAWS * len(self.shifts_px)]
         if self._shared:
-            least = min(LEAST_PARTICLES, -(-_LEAST_ROWS // len(first.shifts.px)))
+            least = min(LEAST_PARTICLES, -(-_LEAST_ROWS // len(first.own.shifts_px)))
             most = hpcsim.default_context().working_bytes // least
-            sizes[0] = min(most, max(4 * poses, first.shifts.phases.nbytes))
+            sizes[0] = min(most, max(4 * poses, self._shared.particle_bytes))
         for before, stage in pairwise(self._stages):
             poses = min(poses, before.most_kept) * stage.turns
             sizes.append(36 * poses)
@@ -180,6 +175,6 @@ class Search:
             _weigh_shifts(
                 *(weights[part].shape, weights[part], *best, log_shares, drawn.weights),
                 drawn.best_shares,
-                *(some.particles, some.columns, some.centres_px, table.best_shifts, own.shifts.px),
+                *(some.particles, some.columns, some.centres_px, table.best_shifts, own.shifts_px),
             )
         return poses, weights, firsts, *best

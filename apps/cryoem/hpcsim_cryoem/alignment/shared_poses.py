@@ -17,7 +17,8 @@ from hpcsim_cryoem.alignment.scores import (
     Scoring,
     Shifts,
     add_exponential,
-    log_posterior,
+    log_likelihood,
+    log_shift_prior,
     pieces,
     squared,
     upload,
@@ -45,6 +46,21 @@ def _shift(
         shifted[1, particle, shift, term] = value.imag
 
 
+@hpcsim.range_kernel
+def _shift_priors(
+    at: Any, priors: Array, shifts_px: Array, origins_px: Array, scoring: Scoring
+) -> None:
+    particle, shift = at
+    x, y = tuple(origins_px[particle, axis] + shifts_px[shift, axis] for axis in range(2))
+    priors[at] = log_shift_prior(x, y, scoring)
+
+
+def _with(so_far: tuple[float, ...], score: float, number: float) -> tuple[float, ...]:
+    """In a kernel: the two parts of a sum of exponentials, and the number of its largest term."""
+    most, total, best = so_far
+    return add_exponential(most, total, score) + (number if score > most else best,)  # noqa: RUF005
+
+
 @hpcsim.range_kernel(approximate=True)
 def _sum_shifts(
     at: Any,
@@ -53,24 +69,22 @@ def _sum_shifts(
     first: int,
     cross: Array,
     energies: Array,
-    shifts_px: Array,
-    origins_px: Array,
+    shift_priors: Array,
     log_priors: Array,
     scoring: Scoring,
 ) -> None:
     particle, pose = at
-    energy, x, y = energies[particle, pose], origins_px[particle, 0], origins_px[particle, 1]
-    for twin, sign in enumerate((1, -1)):
-        most, total, best = -math.inf, 0.0, 0
-        for shift in range(len(shifts_px)):
-            whole = x + shifts_px[shift, 0], y + shifts_px[shift, 1]
-            both = cross[0, particle, shift, pose] + sign * cross[1, particle, shift, pose]
-            score = log_posterior(both, energy, whole[0], whole[1], scoring)
-            best = shift if score > most else best
-            most, total = add_exponential(most, total, score)
-        column = 2 * (first + pose) + twin
+    energy, shifts = energies[particle, pose], shift_priors.shape[1]
+    own = twin = -math.inf, 0.0, 0.0
+    for shift in range(shifts):
+        real, imaginary = tuple(cross[side, particle * shifts + shift, pose] for side in range(2))
+        prior, number = shift_priors[particle, shift], float(shift)
+        own = _with(own, log_likelihood(real + imaginary, energy, scoring) + prior, number)
+        twin = _with(twin, log_likelihood(real - imaginary, energy, scoring) + prior, number)
+    for side, (most, total, best) in enumerate((own, twin)):
+        column = 2 * (first + pose) + side
         marginals[particle, column] = most + math.log(total) + log_priors[first + pose]
-        best_shifts[particle, column] = best
+        best_shifts[particle, column] = int(best)
 
 
 def _whole_words(count: int) -> int:
@@ -96,6 +110,8 @@ class SharedPoses:
         twins = upload([np.eye(3), np.diag([-1, -1, 1])]), upload([0, 0])
         self._with_twins, _ = children_of(alone, every, *twins)
         self._length = _whole_words(shifts.count)
+        self.particle_bytes = shifts.phases.nbytes
+        """Of its shifted copies."""
         self._pieces = pieces(len(poses), 8 * self._length)
         fitting = self._pieces[: most_bytes // (12 * self._length * self._pieces[0].stop)]
         self._kept = [self._slices(piece) for piece in fitting]
@@ -114,6 +130,8 @@ class SharedPoses:
         shifted = xp.empty((2, count, len(shifts.px), self._length), np.float32)
         powers = xp.empty((count, self._length), np.float32)
         _shift(powers.shape, shifted, powers, batch.data, batch.power, shifts.phases, shifts.count)
+        priors = xp.empty((count, len(shifts.px)), np.float32)
+        _shift_priors(priors.shape, priors, shifts.px, batch.origins_px, self._scoring)
         rows, poses = shifted.reshape(2, count * len(shifts.px), -1), self._with_twins
         table = [xp.empty((count, len(poses)), kind) for kind in (np.float32, np.int32)]
         for n, piece in enumerate(self._pieces):
@@ -126,7 +144,6 @@ class SharedPoses:
                 energies = hpcsim.matmul(powers, slices[2, part].T)
                 _sum_shifts(
                     *(energies.shape, *table, piece.start + part.start),
-                    *(cross.reshape(2, count, len(shifts.px), -1), energies, shifts.px),
-                    *(batch.origins_px, self._poses.log_priors, self._scoring),
+                    *(cross, energies, priors, self._poses.log_priors, self._scoring),
                 )
         return Tried(poses, xp.zeros(count, np.int32), table[0], table[1], shifts.px)

@@ -31,8 +31,11 @@ def _outside(
     moves: hpcsim.Array, row: int, y: int, x: int, box: int, radius: float, edge: float
 ) -> float:
     dx, dy = x - box // 2 + box * moves[row, 0], y - box // 2 + box * moves[row, 1]
-    depth = min(max((math.sqrt(dx * dx + dy * dy) - radius) / edge, 0.0), 1.0)
-    return (1 - math.cos(math.pi * depth)) / 2
+    square = dx * dx + dy * dy
+    share = 1.0 if square > radius**2 else 0.0
+    if radius**2 < square < (radius + edge) ** 2:
+        share = (1 - math.cos(math.pi / edge * (math.sqrt(square) - radius))) / 2
+    return share
 
 
 @hpcsim.range_kernel

@@ -11,12 +11,22 @@ from hpcsim_cryoem.imaging.lattice import Lattice, Steps
 from hpcsim_cryoem.imaging.terms import terms_of
 
 
-def place(matrices: Array, pose: int, kx: float, ky: float, steps: Steps) -> tuple[float, ...]:
-    """In a kernel: where on the lattice a term of an image with this pose lies."""
+def plane(matrices: Array, pose: int, steps: Steps) -> tuple[tuple[float, float], ...]:
+    """In a kernel: along each axis of the lattice, the steps of an image's kx and ky."""
     return tuple(
-        (steps.pad * matrices[pose, 0, axis]) * kx + (steps.pad * matrices[pose, 1, axis]) * ky
+        (steps.pad * matrices[pose, 0, axis], steps.pad * matrices[pose, 1, axis])
         for axis in range(len(steps.strides) + 1)
     )
+
+
+def within(axes: tuple[tuple[float, float], ...], kx: float, ky: float) -> tuple[float, ...]:
+    """In a kernel: where on the lattice a term of that `plane` lies."""
+    return tuple(across * kx + down * ky for across, down in axes)
+
+
+def place(matrices: Array, pose: int, kx: float, ky: float, steps: Steps) -> tuple[float, ...]:
+    """In a kernel: where on the lattice a term of an image with this pose lies."""
+    return within(plane(matrices, pose, steps), kx, ky)
 
 
 def corners(point: tuple[float, ...], number: int, steps: Steps) -> tuple[float, Any]:
