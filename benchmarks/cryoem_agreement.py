@@ -38,15 +38,21 @@ class Exhaustive:
         self.shifts, self.phases = upload(shifts), upload(np.exp(-2j * np.pi * waves), "c8")
 
     def marginals(self, batch, matrices):
-        """By particle and pose."""
+        """By particle and pose. `matrices` has a row for each particle, or one for all."""
         xp, rows, found = hpcsim.default_context().xp, len(batch.data), []
-        shifted = reals(batch.data[:, None, : self.count] * self.phases).reshape(-1, 2 * self.count)
+        shifted = reals(batch.data[:, None, : self.count] * self.phases)
+        shifted = shifted.reshape(len(matrices), -1, 2 * self.count)
+        powers = batch.power[:, : self.count].reshape(len(matrices), -1, self.count)
         offsets = ((batch.origins_px[:, None] + self.shifts) ** 2).sum(2, keepdims=True)
         offsets /= np.float32(2 * self.priors.offset_sigma_px**2)
-        for part in pieces(len(matrices), max(8 * self.count, 4 * len(shifted))):
-            slices = self.spectrum.project(matrices[part], self.classes[part], self.count)
-            cross = hpcsim.matmul(shifted, reals(slices).T).reshape(rows, len(self.shifts), -1)
-            energy = hpcsim.matmul(batch.power[:, : self.count], (abs(slices) ** 2).T)[:, None]
+        pose_bytes = max(8 * self.count * len(matrices), 4 * rows * len(self.shifts))
+        for part in pieces(len(self.turns), pose_bytes):
+            poses = xp.ascontiguousarray(matrices[:, part]).reshape(-1, 3, 3)
+            classes = xp.tile(self.classes[part], len(matrices))
+            slices = self.spectrum.project(poses, classes, self.count)
+            slices = slices.reshape(len(matrices), -1, self.count)
+            cross = (shifted @ reals(slices).swapaxes(1, 2)).reshape(rows, len(self.shifts), -1)
+            energy = (powers @ (abs(slices) ** 2).swapaxes(1, 2)).reshape(rows, 1, -1)
             if self.priors.any_scale:
                 logs = xp.maximum(cross, 0) ** 2 / (2 * energy + 1e-30) - offsets
             else:
@@ -60,9 +66,10 @@ class Exhaustive:
         context, found = hpcsim.default_context(), []
         xp, rows = context.xp, len(batch.data)
         chosen = posterior.poses.matrices[posterior.best], posterior.poses.classes[posterior.best]
-        item_bytes = max(self.phases.nbytes, self.turns.nbytes) if self.is_global else 1 << 40
-        for part in pieces(rows, item_bytes):
-            matrices = self.turns if self.is_global else self.turns @ batch.matrices[part][0]
+        for part in pieces(rows, max(self.phases.nbytes, self.turns.nbytes)):
+            matrices = self.turns[None]
+            if not self.is_global:
+                matrices = matrices @ batch.matrices[part, None]
             marginals = self.marginals(batch[part], matrices)
             distances = abs(matrices - chosen[0][part, None]).sum((2, 3))
             places = (distances + 99 * (self.classes != chosen[1][part, None])).argmin(1)

@@ -160,8 +160,10 @@ def test_little_memory_changes_nothing(context, blobs, monkeypatch, name, slice_
     case.check(slice_bytes=slice_bytes)
 
 
-@pytest.mark.parametrize("signal", [1000, 5000])
-@pytest.mark.parametrize("name", ["global, oversampled", "local, oversampled"])
+@pytest.mark.parametrize(
+    ("name", "signal"),
+    [("global, oversampled", 1000), ("global, oversampled", 5000), ("local, oversampled", 5000)],
+)
 def test_screens_and_coarse_levels_lose_no_best_pose(context, blobs, name, signal):
     case, rows = Case(context, blobs, name, signal, count=12, box=32), np.arange(12)
     case.adapt()

@@ -140,6 +140,7 @@ def test_a_mask_bounds_the_references_but_not_the_half_maps(study, blobs):
 def test_pure_noise_gives_no_fsc_beyond_what_the_halves_share(study, joined_A, first_free_shell):
     study.write(groups=[grid(32, 3.75)], count=400, change=lambda images, _: 0 * images)
     keys = {"initial_low_pass_A": 60, "low_resol_join_halves_A": joined_A, "iterations": 6}
+    keys["max_significant"] = 128  # With few poses each, the noise would copy the first reference.
     curve = np.array(study.run("refine", **keys).results["fsc"])
     # The sphere makes about two voxels alike, and Friedel's law two more.
     shells = np.arange(first_free_shell, 16)
