@@ -22,7 +22,7 @@ _PATHS = {"micrographs", "coordinates", "particles", "templates", "reference", "
 _PATHS |= {"postprocess"}
 
 
-def run(project, job, output, **keys):
+def run(project, job, output, /, **keys):
     keys = {key: str(project / value) if key in _PATHS else value for key, value in keys.items()}
     case = {"job": f"cryoem.{job}", "project": str(project), **keys}
     return hpcsim.run(case, output=project / output, quiet=True)
