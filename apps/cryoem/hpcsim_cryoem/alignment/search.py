@@ -119,7 +119,8 @@ class Search:
         self.shifts_px = levels[-1].shifts_px
         """On the host: those of `Posterior.weights`."""
         scoring = Scoring(float(-0.5 / priors.offset_sigma_px**2), priors.any_scale)
-        self._classes, self._stages = int(np.count_nonzero(self._shares)), []
+        self._classes = int(np.count_nonzero(self._shares))
+        self._stages: list[_Stage] = []
         for level in reversed(levels):
             shifts = Shifts(level.shifts_px, spectrum.terms, level.shell)
             own = OwnPoses(spectrum, shifts, scoring, rough=level is not levels[-1])

@@ -25,6 +25,9 @@ from hpcsim_cryoem.alignment.scores import (
 )
 from hpcsim_cryoem.imaging.slices import Spectrum
 
+_Sum = tuple[float, float, float]
+"""The two parts of a sum of exponentials, and the number of its largest term."""
+
 
 @hpcsim.range_kernel
 def _split(at: Any, parts: Array, slices: Array) -> None:
@@ -55,10 +58,11 @@ def _shift_priors(
     priors[at] = log_shift_prior(x, y, scoring)
 
 
-def _with(so_far: tuple[float, ...], score: float, number: float) -> tuple[float, ...]:
-    """In a kernel: the two parts of a sum of exponentials, and the number of its largest term."""
+def _with(so_far: _Sum, score: float, number: float) -> _Sum:
+    """In a kernel."""
     most, total, best = so_far
-    return add_exponential(most, total, score) + (number if score > most else best,)  # noqa: RUF005
+    new_most, new_total = add_exponential(most, total, score)
+    return new_most, new_total, number if score > most else best
 
 
 @hpcsim.range_kernel(approximate=True)
