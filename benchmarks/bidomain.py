@@ -48,7 +48,7 @@ def heart(spacing_mm, end_ms, **geometry):
         }
         for name, site in EARLY_SITES.items()
     }
-    return slab([1], 1, end_ms) | {
+    return changed(slab([1], 1, end_ms), output={"ecg": False}) | {
         "geometry": {"heart": "ventricles", "spacing_mm": spacing_mm, **geometry},
         "stimulus": stimuli,
     }

@@ -257,6 +257,7 @@ def rotors(context, options):
     for cell, spacing_mm in itertools.product(options.rotors, options.rotors_mm):
         changes = {"output": {"probes_mm": corners, "all_maps": False}}
         changes |= {"geometry.spacing_mm": spacing_mm, "time.end_ms": options.rotor_ms}
+        changes["time.step_ms"] = 0.01 if cell in SHORT_BEATS else min(0.05, spacing_mm / 5)
         if cell in SHORT_BEATS:
             scales, changes["stimulus.S2.start_ms"] = SHORT_BEATS[cell]
             changes["tissue"] = {"cell": cell, "scales": scales, "conductivity_S_per_m": 0.05}
@@ -283,32 +284,28 @@ def heart(context, options):
         print(line if options.plain else f"{line}; {described(results)}", flush=True)
 
 
-def walls(context, options, width_mm=4.8, length_mm=44):
-    """A wave along the fibres of an oblique strip of voxels, beside that of a strip along x."""
+def strip(context, spacing_mm, degrees, changes=None, width_mm=4.8, length_mm=44):
+    """How much faster a wave runs along the fibres of a strip of voxels than in open tissue."""
+    along = np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees)), 0])
+    across, corner = np.cross([0, 0, 1], along), np.array([width_mm, -spacing_mm / 2, 0])
+    side = round((length_mm + width_mm) / spacing_mm)
+    points = spacing_mm * np.indices((side, side, 1)).T - corner
+    mask = (np.floor([points @ along / length_mm, points @ across / width_mm]) == 0).all(0)
+    site, *probes = (corner + x * along + width_mm / 2 * across for x in (0, 16, 36))
+    sphere = {"sphere_mm": {"centre": site.tolist(), "radius": width_mm}}
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(image := Path(folder, "strip.npy"), mask.astype(np.uint8))
+        geometry = {"image": image, "spacing_mm": spacing_mm, "fibre_direction": along.tolist()}
+        results = run(tissue(geometry, [sphere], probes, 90, sigmas=(0.3, 0.1)), context, changes)
+    told = results["correction"]["regions"]["tissue"]
+    open_tissue = told["corrected_m_per_s" if told["applied"] else "uncorrected_m_per_s"]
+    return 20 / crossing_ms(results)[0] / open_tissue["fibre"] - 1
 
-    def velocity(h, degrees, changes):
-        along = np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees)), 0])
-        across, corner = np.cross([0, 0, 1], along), np.array([width_mm, -h / 2, 0])
-        points = h * np.indices((round((length_mm + width_mm) / h),) * 2 + (1,)).T - corner
-        ends = points @ along / length_mm, points @ across / width_mm
-        site, *probes = (corner + x * along + width_mm / 2 * across for x in (0, 16, 36))
-        with tempfile.TemporaryDirectory() as folder:
-            np.save(image := Path(folder, "strip.npy"), (np.floor(ends) == 0).all(0).astype("u1"))
-            geometry = {"image": image, "spacing_mm": h, "fibre_direction": along.tolist()}
-            sphere = {"sphere_mm": {"centre": site.tolist(), "radius": width_mm}}
-            results = run(
-                tissue(geometry, [sphere], probes, 110, sigmas=(0.3, 0.1)), context, changes
-            )
-        told = results["correction"]["regions"]["tissue"]
-        open_tissue = told["corrected_m_per_s" if told["applied"] else "uncorrected_m_per_s"]
-        return 20 / crossing_ms(results)[0] / open_tissue["fibre"] - 1
 
-    for h in options.hearts_mm:
-        corrected, plain = (
-            " / ".join(f"{velocity(h, degrees, changes):+.1%}" for degrees in (0, 15, 30, 45))
-            for changes in ({}, PLAIN)
-        )
-        print(f"strips at {h:g} mm, 0° / 15° / 30° / 45°: {corrected}; plain {plain}", flush=True)
+def walls(context, options):
+    for h, changes in itertools.product((0.8, 0.4), ({}, PLAIN)):
+        errors = (f"{n}° {strip(context, h, n, changes):+.1%}" for n in (0, 15, 30, 45))
+        print(f"{'plain' if changes else 'corrected'} at {h:g} mm: {', '.join(errors)}", flush=True)
 
 
 def starts(context, options):

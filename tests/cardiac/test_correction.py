@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hpcsim_cardiac.geometry.box_mesh import box_mesh
+from hpcsim_cardiac.geometry.lattice import Numbering
 from hpcsim_cardiac.geometry.mesh_writing import write_opencarp
 from hpcsim_cardiac.geometry.voxels import Voxels
 from hpcsim_cardiac.tissue import job, problem
@@ -17,6 +18,7 @@ from hpcsim_cardiac.tissue.correction.dispersion import Dispersion
 from hpcsim_cardiac.tissue.correction.materials import Material, Materials
 from hpcsim_cardiac.tissue.correction.mesh_tensors import MeshScheme
 from hpcsim_cardiac.tissue.correction.outcome import with_worst_error
+from hpcsim_cardiac.tissue.correction.stairs import inner_corners
 from hpcsim_cardiac.tissue.correction.voxel_tensors import VoxelScheme
 from hpcsim_cardiac.tissue.settings import TissueSettings
 from scipy.spatial.transform import Rotation
@@ -127,6 +129,25 @@ def test_the_continuums_fit_changes_nothing_and_a_coarse_one_stays_dissipative(k
     np.testing.assert_allclose(same, plain, atol=2e-3 * abs(plain).max())
     np.testing.assert_allclose(fitted, fitted.T, atol=1e-6)
     assert np.linalg.eigvalsh(fitted).max() < 1e-6 and np.trace(fitted) < 1.5 * np.trace(plain)
+
+
+def test_stairs_slow_a_wave_along_a_wall_unless_it_is_corrected(context):
+    simple = {"tissue.cell": SIMPLE, "time.step_ms": 0.05}
+    corrected, plain = (STUDY.strip(context, 0.8, 30, simple | each) for each in ({}, PLAIN))
+    assert abs(corrected) < 0.01 and plain < -0.04
+
+
+def test_only_the_voxels_at_stairs_count_their_corners():
+    def corners(mask):
+        return inner_corners(Numbering(mask))
+
+    holed = np.ones((5, 6, 7), bool)
+    holed[2, 2, 2:4] = holed[1, 4, 5] = False
+    assert not corners(holed).any()
+    # A triangle has 11 stairs, and a prism has those in each layer.
+    prism = np.broadcast_to(np.tri(12, dtype=bool), (3, 12, 12))
+    for axes in (0, 1, 2), (1, 0, 2), (2, 1, 0):
+        assert corners(prism.transpose(axes)).sum() == pytest.approx(3 * 11, rel=0.1)
 
 
 def test_a_grid_that_is_too_coarse_is_refined_if_that_fits(context, monkeypatch):

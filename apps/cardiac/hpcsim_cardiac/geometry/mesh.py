@@ -115,6 +115,11 @@ class Mesh:
         sides = [ends[:, a] - ends[:, b] for a, b in simplices.EDGES[corners]]
         return float(np.median(np.linalg.norm(sides, axis=2)))
 
+    @cached_property
+    def patterns(self) -> dict[int, tuple[Values, Values]]:
+        """By the number of corners, the `neighbour_pattern` of those elements."""
+        return {k: neighbour_pattern(cells, self.around[k]) for k, cells in self.cells.items()}
+
     def centres_mm(self) -> Values:
         sums = [sum(self.points_mm[n] for n in each.T) / k for k, each in self.cells.items()]
         return np.concatenate(sums)
@@ -152,8 +157,7 @@ class Mesh:
     def edges(self) -> Values:
         """(m, 2) nodes, the lower first, in sorted order."""
         nodes, parts = len(self.points_mm), []
-        for corners, cells in self.cells.items():
-            starts, columns = neighbour_pattern(cells, self.around[corners])
+        for starts, columns in self.patterns.values():
             marks = np.ones(len(columns), bool)
             parts.append(scipy.sparse.csr_array((marks, columns, starts), (nodes, nodes)))
         pattern = functools.reduce(operator.add, parts)

@@ -11,7 +11,7 @@ import scipy.sparse
 import hpcsim
 from hpcsim_cardiac.geometry.anatomy import Values
 from hpcsim_cardiac.geometry.simplices import incidence
-from hpcsim_cardiac.geometry.stiffness import conductances
+from hpcsim_cardiac.geometry.stiffness import conductances, neighbour_pattern
 
 if TYPE_CHECKING:
     from hpcsim_cardiac.geometry.mesh import Mesh
@@ -77,16 +77,19 @@ def mesh_links(mesh: "Mesh", diffusivities: Values, pieces: Values | None = None
     for corners, span in mesh.spans.items():
         cells, around = mesh.cells[corners], mesh.around[corners]
         rates, chosen = diffusivities[span], np.s_[span]
-        if pieces is not None:
+        if pieces is None:
+            pattern = mesh.patterns[corners]
+        else:
             within = (pieces >= span.start) & (pieces < span.stop)
             if not within.any():
                 continue
             rates, chosen = diffusivities[within], pieces[within]
             cells = cells[pieces[within] - span.start]
             around = incidence(cells, len(mesh.points_mm))
+            pattern = neighbour_pattern(cells, around)
         fibres, sheets = (None if x is None else x[chosen] for x in (mesh.fibres, mesh.sheets))
-        depth = mesh.depth(corners)
-        parts.append(conductances(mesh.points_mm, cells, around, rates, fibres, sheets, depth))
+        given = rates, fibres, sheets, mesh.depth(corners)
+        parts.append(conductances(mesh.points_mm, cells, around, pattern, *given))
     return functools.reduce(operator.add, parts)
 
 

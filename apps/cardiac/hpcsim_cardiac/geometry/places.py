@@ -24,6 +24,13 @@ class Place:
     def sphere(centre_mm: Sequence[float], radius_mm: float) -> "Place":
         return Place(np.array(centre_mm), np.array(centre_mm), radius_mm)
 
+    def span_mm(self, axis: int, margin_mm: float) -> tuple[float, float]:
+        """Along an axis, the bounds of what it `holds`."""
+        reach = self.radius_mm + margin_mm
+        if axis >= len(self.low_mm):
+            return -np.inf, np.inf
+        return self.low_mm[axis] - reach, self.high_mm[axis] + reach
+
     def holds(self, points_mm: Values, margin_mm: float = 0) -> Values:
         """Whether each of the (k, 3) points lies in it, or at most so far outside."""
         squares = np.zeros(len(points_mm))

@@ -148,6 +148,7 @@ def conductances(
     points: Values,
     cells: Values,
     around: Any,
+    pattern: tuple[Values, Values],
     diffusivities: Values,
     fibres: Values | None,
     sheets: Values | None,
@@ -157,7 +158,7 @@ def conductances(
 
     `depth` turns a length or an area into a volume. A row is summed in the order of its elements.
     """
-    rows, columns = neighbour_pattern(cells, around)
+    rows, columns = (each.copy() for each in pattern)
     links, none = np.zeros(len(columns)), np.empty((0, 3), np.float32)
     kernel = _assembling(cells.shape[1], diffusivities.shape[1] == 6)
     hpcsim.run_on_host(

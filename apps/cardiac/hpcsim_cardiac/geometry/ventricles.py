@@ -14,7 +14,7 @@ import numpy as np
 import hpcsim
 from hpcsim_cardiac.geometry.anatomy import Values
 from hpcsim_cardiac.geometry.fibres import layers
-from hpcsim_cardiac.geometry.lattice import box_shape, check_memory
+from hpcsim_cardiac.geometry.lattice import box_shape, by_chunks, check_memory
 from hpcsim_cardiac.geometry.mesh import Mesh
 from hpcsim_cardiac.geometry.voxels import Voxels
 from hpcsim_cardiac.geometry.wall import Wall
@@ -180,7 +180,7 @@ def _muscle(spacing_mm: float, *bytes_a_node: int) -> Voxels:
         (start + spacing_mm * np.arange(count)).astype(np.float32)
         for start, count in zip(origin, shape[::-1])
     )
-    mask = np.stack([_level(x, y[:, None], height) < 0 for height in z])
+    mask = np.stack(by_chunks(lambda plane: _level(x, y[:, None], z[plane]) < 0, len(z), 1))
     return Voxels(_SOURCE, mask, tuple(origin.tolist()), spacing_mm, np.ones(mask.sum(), np.int32))
 
 

@@ -34,8 +34,9 @@ AXES = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
 PAIRS = ((0, 1), (0, 2), (1, 2))
 DIAGONALS = tuple((a, b, side) for a, b in PAIRS for side in (1, -1))
 """The last six links: one step along the axis b, and `side` steps along a, of x, y and z."""
+ENTRIES = ((0, 0), (1, 1), (2, 2), *PAIRS)
+"""The six of a symmetric tensor."""
 
-_ENTRIES = ((0, 0), (1, 1), (2, 2), *PAIRS)
 # Rounding the links moves a diffusivity by at most 8.5 units of `scale`, and typically by one.
 _FEWEST_UNITS = 500
 
@@ -136,7 +137,7 @@ def _tensors(node: int, rates: Values, fibres: Values, sheets: Values, D: Values
     """They are a tetrahedron's, so that a case means the same on a mesh."""
     axes = vector(rates, node), direction(fibres, node), direction(sheets, node)
     rows = tuple(flux((axis, axis, axis, axis), *axes) for axis in AXES)
-    for k, (a, b) in enumerate(_ENTRIES):
+    for k, (a, b) in enumerate(ENTRIES):
         D[node, k] = rows[a][b]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import hpcsim
 from hpcsim_cardiac.geometry.anatomy import Values
-from hpcsim_cardiac.geometry.lattice import Numbering, box_shape, check_memory, chunks
+from hpcsim_cardiac.geometry.lattice import Numbering, box_shape, by_chunks, check_memory, chunks
 from hpcsim_cardiac.geometry.places import Place
 from hpcsim_cardiac.geometry.voxel_diffusion import VoxelDiffusion, voxel_diffusion
 
@@ -55,7 +55,12 @@ class Voxels:
 
     @functools.cached_property
     def points_mm(self) -> Values:
-        return np.stack(np.nonzero(self.mask)[::-1], axis=1) * self.spacing_mm + self.origin_mm
+        """Each coordinate is contiguous."""
+        points = np.empty((3, np.count_nonzero(self.mask)))
+        for axis, (along, origin) in enumerate(zip(points, self.origin_mm)):
+            places = np.arange(self.mask.shape[2 - axis]) * self.spacing_mm + origin
+            along[:] = np.broadcast_to(places.reshape(-1, *[1] * axis), self.mask.shape)[self.mask]
+        return points.T
 
     def centres_mm(self) -> Values:
         return self.points_mm
@@ -73,16 +78,20 @@ class Voxels:
         shares = near.astype(float)
         rim = np.flatnonzero(rim)
         offsets = h * _samples(int(np.clip(2**21 // max(len(rim), 1), 32, 4096)))
-        for part in chunks(len(rim), 2**17 // len(offsets)):
-            samples = points[rim[part], None] + offsets
-            inside = place.holds(samples.reshape(-1, 3))
-            shares[rim[part]] = inside.reshape(-1, len(offsets)).mean(1)
+
+        def sample(part: slice) -> None:
+            samples = (points[rim[part]].T[..., None] + offsets.T[:, None]).reshape(3, -1)
+            shares[rim[part]] = place.holds(samples.T).reshape(-1, len(offsets)).mean(1)
+
+        by_chunks(sample, len(rim), 2**16 // len(offsets))
         return shares
 
     def _near(self, place: Place) -> tuple[Values, Values]:
         """The voxels that a few samples find inside, and those that may be inside in part."""
         points = self.points_mm
-        close = np.flatnonzero(place.holds(points, self.spacing_mm))
+        low, high = place.span_mm(2, self.spacing_mm)
+        first, stop = points[:, 2].searchsorted(low), points[:, 2].searchsorted(high, "right")
+        close = first + np.flatnonzero(place.holds(points[first:stop], self.spacing_mm))
         for count in (8, int(np.clip(2**25 // len(points), 16, 4096))):
             hits = np.zeros(len(points), np.int16)
             for offset in self.spacing_mm * _samples(count):
@@ -117,14 +126,18 @@ class Voxels:
 
     def gradient(self, values: Values) -> Values:
         """Central differences, one-sided at the surface, and 0 across a sheet one voxel thick."""
-        values, own = np.asarray(values, float), np.arange(len(self.tags))
-        slopes = np.empty((len(own), 3))
-        for axis, step in enumerate(_STEPS):
-            sides = [self.numbering.beside(side * step) for side in (1, -1)]
-            ahead, behind = (values[np.where(nodes < 0, own, nodes)] for nodes in sides)
-            span = np.maximum(np.add(sides[0] >= 0, sides[1] >= 0, dtype=int), 1)
-            slopes[:, axis] = (ahead - behind) / (span * self.spacing_mm)
-        slopes[np.isnan(values) | np.isnan(slopes).any(axis=1)] = np.nan
+        values, slopes = np.asarray(values, float), np.empty((len(self.tags), 3))
+        numbering = self.numbering
+
+        def differ(part: slice) -> None:
+            for axis, step in enumerate(_STEPS):
+                sides = [numbering.beside(side * step, part) for side in (1, -1)]
+                ahead, behind = (np.where(far < 0, values[part], values[far]) for far in sides)
+                span = np.maximum(np.add(sides[0] >= 0, sides[1] >= 0, dtype=int), 1)
+                slopes[part, axis] = (ahead - behind) / (span * self.spacing_mm)
+            slopes[part][np.isnan(values[part] + slopes[part] @ np.ones(3))] = np.nan
+
+        by_chunks(differ, len(values))
         return slopes
 
     def edges(self) -> Values:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcsim_cardiac.geometry.anatomy import Values
-from hpcsim_cardiac.geometry.lattice import chunks
+from hpcsim_cardiac.geometry.lattice import by_chunks, chunks
 
 _MARGIN = 2
 
@@ -73,7 +73,7 @@ class Wall:
 
     def depths(self, points_mm: Values) -> Values:
         """`transmural` at (k, 3) points."""
-        parts = [self._at(points_mm[part], self.transmural)[0] for part in chunks(len(points_mm))]
+        parts = by_chunks(lambda at: self._at(points_mm[at], self.transmural)[0], len(points_mm))
         return np.clip(np.concatenate(parts), 0, 1)
 
     def coordinates(self, points_mm: Values) -> dict[str, Values]:
@@ -85,7 +85,8 @@ class Wall:
         fibres, sheets = np.empty((2, len(points_mm), 3), np.float32)
         axis = self.axis.astype(np.float32)[:, None]
         aside = np.cross(axis, np.eye(3, dtype=np.float32)[:, [abs(axis).argmin()]], axis=0)
-        for part in chunks(len(points_mm)):
+
+        def orient(part: slice) -> None:
             turned, *rest = self._at(points_mm[part], self.turned, *self.outward)
             outward = _unit(np.array(rest), axis)
             around = _unit(np.cross(axis, outward, axis=0), aside)
@@ -94,6 +95,8 @@ class Wall:
             helix = np.radians(endo_deg + (epi_deg - endo_deg) * np.clip(turned, 0, 1))
             fibres[part] = (np.cos(helix) * around + np.sin(helix) * upward).T
             sheets[part] = outward.T
+
+        by_chunks(orient, len(points_mm))
         return fibres, sheets
 
     def _at(self, points_mm: Values, *fields: Values) -> list[Values]:

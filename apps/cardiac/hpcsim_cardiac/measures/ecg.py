@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import hpcsim
-from hpcsim_cardiac.geometry.lattice import chunks
+from hpcsim_cardiac.geometry.lattice import by_chunks
 from hpcsim_cardiac.tissue.domain import Domain
 from hpcsim_cardiac.tissue.problem import Problem
 from hpcsim_cardiac.tissue.settings import TissueSettings
@@ -100,10 +100,13 @@ def _on_anatomy(
     coordinates = np.ascontiguousarray(shape.anatomy.points_mm.T[:dimensions])
     across = _across(dimensions) / h ** (3 - dimensions) if problem.elements == "voxels" else 1
     weights = scale * across * diffusion.masses
-    leads, nearness = np.empty((len(weights), len(electrodes)), dtype), np.empty(len(weights))
+    leads, nearness = np.empty((len(electrodes), len(weights)), dtype).T, np.empty(len(weights))
+
+    def approach(electrode: Sequence[float], part: slice) -> None:
+        nearness[part] = _nearness(coordinates[:, part], electrode, h)
+
     for lead, electrode in zip(leads.T, electrodes):
-        for part in chunks(len(weights)):
-            nearness[part] = _nearness(coordinates[:, part], electrode, h)
+        by_chunks(functools.partial(approach, electrode), len(weights))
         np.multiply(weights, diffusion.apply(nearness), out=lead)
     return leads
 

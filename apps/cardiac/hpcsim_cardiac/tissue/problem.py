@@ -184,7 +184,7 @@ def _in_substrate(settings: TissueSettings, substrate: Substrate) -> Tissue:
         name: probe_in(f"output.probes_mm.{name}", at, substrate)
         for name, at in settings.output.probes_mm.items()
     }
-    places = substrate.shape.anatomy.points_mm.astype("<f4")
+    places = substrate.shape.anatomy.points_mm.astype("<f4", order="C")
     return Tissue(
         elements="mesh" if settings.geometry.is_mesh else "voxels",
         nodes=len(substrate.live),

@@ -23,6 +23,7 @@ from hpcsim_cardiac.geometry.voxels import Voxels
 from hpcsim_cardiac.tissue.correction import tensors as fit
 from hpcsim_cardiac.tissue.correction.dispersion import Dispersion, Links
 from hpcsim_cardiac.tissue.correction.materials import Materials
+from hpcsim_cardiac.tissue.correction.stairs import inner_corners, with_stairs
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class VoxelScheme:
         chosen = self.materials.sample(number)
         links = np.empty((len(chosen), 9, 5), np.float32)
         rates = self.materials.table[number : number + 1]
-        self._fit(chosen, np.zeros(len(chosen), np.int32), rates, [dispersion], links)
+        numbers, stairs = np.zeros(len(chosen), np.int32), np.zeros(len(chosen), np.float32)
+        self._fit(chosen, numbers, stairs, rates, [dispersion], links)
         spans = links[..., :3] @ fit.frames(self.voxels, chosen, self._normal).swapaxes(1, 2)
         return [
             Links(
@@ -53,8 +55,10 @@ class VoxelScheme:
         return float(np.median(np.sqrt((sines**2).sum((0, 2)))))
 
     def tensors(self, dispersions: Sequence[Dispersion]) -> Any:
-        none = np.empty((0, 9, 5), np.float32)
-        return self._fit(np.s_[:], self.materials.numbers, self.materials.table, dispersions, none)
+        none, numbers = np.empty((0, 9, 5), np.float32), self.materials.numbers
+        fitted = np.array([bool(each.front_ms) for each in self.materials.each])
+        stairs = inner_corners(self.voxels.numbering) * fitted[numbers]
+        return self._fit(np.s_[:], numbers, stairs, self.materials.table, dispersions, none)
 
     @property
     def _open(self) -> tuple[bool, ...]:
@@ -67,11 +71,13 @@ class VoxelScheme:
         """What the fibres must be at right angles to."""
         return np.diag(np.logical_not(self._open)).astype(float)
 
-    def _fit(self, chosen: Any, numbers: Any, rates: Any, dispersions: Any, links: Any) -> Any:
+    def _fit(
+        self, chosen: Any, numbers: Any, stairs: Any, rates: Any, dispersions: Any, links: Any
+    ) -> Any:
         fibres, sheets = directions_of(self.voxels, chosen)
         found = np.empty((len(numbers), 6), np.float32)
         hpcsim.run_on_host(
-            _fitting(self._open), len(numbers), numbers, rates, fibres, sheets,
+            _fitting(self._open), len(numbers), numbers, stairs, rates, fibres, sheets,
             float(self.voxels.spacing_mm), fit.moment_tables(dispersions, sum(self._open)), found,
             links,
         )  # fmt: skip
@@ -104,8 +110,8 @@ def _fitting(open_axes: tuple[bool, ...]) -> hpcsim.Kernel:
     present = open_axes + tuple(open_axes[a] and open_axes[b] for a, b, _ in DIAGONALS)
 
     def fit_voxels(
-        i: int, numbers: Any, diffusivities: Any, fibres: Any, sheets: Any, spacing: float,
-        tables: Any, found: Any, links: Any,
+        i: int, numbers: Any, stairs: Any, diffusivities: Any, fibres: Any, sheets: Any,
+        spacing: float, tables: Any, found: Any, links: Any,
     ) -> None:  # fmt: skip
         material = numbers[i]
         rates, fibre, sheet = fit.axes_of(diffusivities, material, fibres, sheets, i)
@@ -120,7 +126,7 @@ def _fitting(open_axes: tuple[bool, ...]) -> hpcsim.Kernel:
         spans += tuple(minus(spans[a], scaled(-side, spans[b])) for a, b, side in DIAGONALS)
         plane = tuple(float(each) for each in open_axes) + (0.0, 0.0, 0.0)  # noqa: RUF005
         plain = weights = _rates(root, D, spacing)
-        X, fitted = fit.IDENTITY, fit.IDENTITY
+        X, fitted = fit.IDENTITY, D
         # The shares follow the fitted tensor, so the second round has better ones.
         for _ in range(2):
             equations = fit.with_target(fit.NOTHING, 1 / sum(open_axes), plane)
@@ -128,9 +134,10 @@ def _fitting(open_axes: tuple[bool, ...]) -> hpcsim.Kernel:
                 if is_link:
                     equations = fit.with_link(equations, rate, span, plane, tables, material)
             X = fit.solved(equations)
-            xx, yy, zz, xy, xz, yz = fitted = fit.between(root, X)
-            weights = _rates(root, ((xx, xy, xz), (xy, yy, yz), (xz, yz, zz)), spacing)
-        for k, each in enumerate(fitted):
+            xx, yy, zz, xy, xz, yz = fit.between(root, X)
+            fitted = (xx, xy, xz), (xy, yy, yz), (xz, yz, zz)
+            weights = _rates(root, fitted, spacing)
+        for k, each in enumerate(with_stairs(fitted, stairs[i], open_axes)):
             found[i, k] = each if conducts else 0.0
         if len(links) > 0:
             for k, (before, after, span, is_link) in enumerate(zip(plain, weights, spans, present)):

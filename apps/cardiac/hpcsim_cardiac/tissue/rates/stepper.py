@@ -128,7 +128,7 @@ class MultiRate:
         course = Course(*self.course.tolist())
         while (now := clock.value) < stop:
             if now == course.end:
-                if edge <= now - rates.block:
+                if edge <= now - rates.block and now >= course.crowded_until:
                     edge = self._next_edge(now - rates.block, stop + rates.reach)
                 course = self._begin(course, edge - now)
             if course.kind == PLAIN:
