@@ -77,7 +77,14 @@ def read(tmp_path):
         ("x,y,count\na,b,1\nb,c,1\n", LETTERS),
         ("New York\tRio, RJ\nRio, RJ\tNA\n", {("New York", "Rio, RJ"): 1, ("Rio, RJ", "NA"): 1}),
         ("001 1\n1 01\n", {("001", "1"): 1, ("1", "01"): 1}),
-        ("0x10 16\n16 -0\n", {("0x10", "16"): 1, ("16", "-0"): 1}),
+        ("0x10 16\n0x10 -0\n", {("0x10", "16"): 1, ("0x10", "-0"): 1}),
+        ("1 tea\n2 tea\n", {("1", "tea"): 1, ("2", "tea"): 1}),
+        ("from,to\n99999,1e+05\n100000,1.2e+07\n", {(99999, 10**5): 1, (10**5, 12 * 10**6): 1}),
+        ("weight,a,b\n.5,1,2\n4,2,3\n", WEIGHTED),
+        ("id,friend,weight\n1,2,.5\n2,3,4\n", WEIGHTED),
+        ("u,v,key,metres,road\n1,2,0,.5,A1\n2,3,0,4,A2\n", WEIGHTED),
+        ("from,to,cost,weight\n1,2,9,.5\n2,3,9,4\n", WEIGHTED),
+        ("from,to,edge_id\n1,2,7\n2,3,8\n", PATH),
         (f"{2**63 - 1} {-(2**63)}\n{2**53 + 1} 0", {(2**63 - 1, -(2**63)): 1, (2**53 + 1, 0): 1}),
         (f"{2**64} {2**64 + 1}\n", {(str(2**64), str(2**64 + 1)): 1}),
         (MTX + "coordinate real general\n3 3 2\n\n% x\n1 2 .5\n2 3 4e0\n", WEIGHTED),
@@ -111,6 +118,12 @@ def test_a_file_needs_no_flag(read, text, edges):
         ("a,b;c\nc,d;a\n", "--separator", {"separator": ","}, None),
         (MTX + "array real general\n2 2\n0\n0\n5\n0\n", "--zeros", {"zeros": "drop"}, {(1, 2): 5}),
         (RING + "7 x\n", "line 301.*--text_names", {"text_names": True}, None),
+        ("1 2\n2 3\nfoo bar\n3 4\n", "line 3.*--text_names", {"text_names": True}, None),
+        ("from,to\n1,2\n2,NA\n", "line 3.*--text_names", {"text_names": True}, None),
+        ("id,u,v\n7,1,2\n8,2,3\n", "--columns", {"columns": "u,v"}, PATH),
+        ("km,from,to\n.5,1,2\n4,2,3\n", "in km.*--columns 2,3", {"columns": "2,3,1"}, WEIGHTED),
+        ("a,b,lanes,km\n1,2,2,.5\n2,3,2,4\n", "lanes or km", {"columns": "a,b,km"}, WEIGHTED),
+        ("a,b,cost,length\n1,2,2,.5\n2,3,2,4\n", "cost or length", {"columns": "a,b"}, PATH),
         ("1 -- 2\n2 -- 3\n", "--columns 1,3", {"columns": "1,3"}, PATH),
         ("a likes b\nb knows c\n", "--columns", {"columns": "1,3"}, LETTERS),
         ("1,2,a,.5\n2,3,b,4\n", "--columns", {"columns": "1,2,4"}, WEIGHTED),
@@ -125,6 +138,8 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(read, text, flag, keys
 
 def test_words_among_numbers_are_read_when_meant(read):
     assert ("7", "x") in read(RING + "7 x\n", text_names=True)[1]
+    with pytest.raises(hpcsim.InputError, match=r"line 3 .*--text_names"):
+        read("1 2 3\n# c\nx 1\n3 1 2\n", "graph.adj")
 
 
 @pytest.mark.parametrize(
@@ -174,7 +189,7 @@ def test_a_bad_file_is_refused_with_its_line(read, monkeypatch, text, message):
 
 
 def test_a_size_beyond_the_memory_is_refused_from_the_header(read, monkeypatch):
-    monkeypatch.setattr(hpcsim, "host_memory", lambda: 16 << 30)
+    monkeypatch.setattr(hpcsim, "host_memory", lambda: 128 << 30)
     with pytest.raises(hpcsim.InputError, match=r"2,000,000,000 vertices.*memory"):
         read(MTX + "coordinate pattern general\n2000000000 2000000000 1\n1 2\n")
 

@@ -177,6 +177,9 @@ def test_a_sparse_matrix_s_stored_zeros_are_edges_and_a_dense_one_s_are_not(cont
         (scipy.sparse.eye_array(2, 3), {}, "square"),
         (np.eye(2, dtype=complex), {}, "real"),
         (nx.Graph([(1, 2, {"weight": "far"})]), {}, "not a number"),
+        (nx.Graph([(1, 2, {"km": 3})]), {"weight": "kn"}, "no edge has"),
+        (nx.Graph([(1, 2)]), {"header": True}, "does not apply"),
+        ("a.csv", {"weight": "km"}, "columns="),
         ([(1, 2)], {}, "not a list"),
         ("a.csv", {"heder": True}, "heder"),
     ],
@@ -184,6 +187,15 @@ def test_a_sparse_matrix_s_stored_zeros_are_edges_and_a_dense_one_s_are_not(cont
 def test_what_is_no_graph_is_refused(graph, keys, message):
     with pytest.raises(hpcsim.InputError, match=message):
         hpcsim_graph.load(graph, **keys)
+
+
+@pytest.mark.mpi
+def test_a_file_with_doubtful_weights_is_refused_only_for_shortest_paths(context, folder):
+    context.once((folder / "roads.csv").write_text, "from,to,lanes,km\n1,2,2,7\n2,3,4,1\n")
+    network = hpcsim_graph.load(folder / "roads.csv")
+    assert network.by_name(network.bfs(1)) == (None if context.rank else {1: 0, 2: 1, 3: 2})
+    with pytest.raises(hpcsim.InputError, match="lanes or km"):
+        network.sssp(1)
 
 
 def test_the_command_takes_names_as_typed(command, tmp_path):

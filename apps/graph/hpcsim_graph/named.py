@@ -20,6 +20,8 @@ class Named:
     names: NDArray[Any]
     """One for each vertex: integers, or Python's objects."""
     origin: str = "the graph"
+    no_lengths: str | None = None
+    """As in `Edges`."""
 
     @staticmethod
     def numbered(adjacency: Adjacency) -> "Named":
@@ -30,7 +32,7 @@ class Named:
         adjacency = Adjacency.from_edges(
             len(edges.names), edges.sources, edges.targets, edges.weights, directed=directed
         )
-        return Named(adjacency, edges.names, origin)
+        return Named(adjacency, edges.names, origin, edges.no_lengths)
 
     def place(self, name: Hashable) -> int:
         """A vertex's number. An integer and its digits stand for each other."""
@@ -75,6 +77,9 @@ def networkx_edges(graph: Any, weight: str | None, directed: bool) -> Edges:
     names = np.fromiter(graph, object, len(graph))
     places = {name: place for place, name in enumerate(graph)}
     listed = list(graph.edges(data=weight or False, default=1))
+    named = listed and weight not in (None, "weight")
+    if named and not any(weight in attributes for *_, attributes in graph.edges(data=True)):
+        raise hpcsim.InputError(f"no edge has the attribute {weight!r} for a weight")
     if directed and not graph.is_directed():
         listed += [(edge[1], edge[0], *edge[2:]) for edge in listed]
     ends = np.array([(places[edge[0]], places[edge[1]]) for edge in listed], np.int32)

@@ -62,6 +62,8 @@ class Network:
     def sssp(self, source: Hashable) -> Values:
         """The least total weight from `source`, or infinity where there is no path."""
         place = self.place(source)
+        if problem := self.context.once(lambda: self._named.no_lengths):
+            raise hpcsim.InputError(problem)
         return algorithms.sssp(self.graph, place).gather()
 
     def pagerank(
@@ -105,11 +107,21 @@ def load(
         if isinstance(graph, Adjacency):
             return Named.numbered(graph)
         settings = _reading(bool(directed), reading)
-        if isinstance(graph, str | os.PathLike):
+        is_file = isinstance(graph, str | os.PathLike)
+        is_networkx = hasattr(graph, "is_multigraph")
+        if weight not in (None, "weight") and not is_networkx:
+            raise hpcsim.InputError(
+                "weight names an attribute of a NetworkX graph: for a file's column, give "
+                f'columns="SOURCE,TARGET,{weight}"'
+            )
+        for key in () if is_file else reading:
+            if key != "zeros" or is_networkx:
+                raise hpcsim.InputError(f"{key} does not apply to a {type(graph).__name__}")
+        if is_file:
             path = Path(graph).expanduser()
             edges = open_graph(path, settings, Weighing(weight is not None)).read()
             return Named.from_edges(edges, settings.directed, str(path))
-        if hasattr(graph, "is_multigraph"):
+        if is_networkx:
             one_way = graph.is_directed() if directed is None else directed
             return Named.from_edges(networkx_edges(graph, weight, one_way), one_way)
         if hasattr(graph, "shape") and hasattr(graph, "dtype"):

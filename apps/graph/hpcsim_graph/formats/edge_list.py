@@ -10,7 +10,7 @@ import hpcsim
 from hpcsim_graph.formats.cells import BLANKS, Weighing, columns, numbers, weights
 from hpcsim_graph.formats.layout import ATTRIBUTES, find_layout
 from hpcsim_graph.formats.lines import Lines, TextFile, first_bytes
-from hpcsim_graph.formats.lookalikes import refuse_counts, refuse_table, stray_words
+from hpcsim_graph.formats.lookalikes import STRAY, refuse_counts, refuse_table, stray_words
 from hpcsim_graph.formats.names import Block, block_of
 from hpcsim_graph.formats.reading import Edges, Reading, joined
 from hpcsim_graph.formats.vertex_list import with_vertices
@@ -27,10 +27,14 @@ class EdgeList:
         self.layout = layout = find_layout(file.head, reading)
         self.size = vertices if isinstance(vertices, int) else None, file.likely_lines()
         self.kind = "a list of edges" + " with a header" * bool(layout.header)
-        if layout.text_weight and weighing.lengths:
-            raise hpcsim.InputError(
-                f"{file.path}: the column after the edges' ends holds no weights: name theirs "
-                "with --columns, or give --columns 1,2 for a length of 1"
+        self.no_lengths = None
+        if layout.text_weight or layout.rivals:
+            problem = "the column after the edges' ends holds no weights"
+            if layout.rivals:
+                problem = f"the weights may be in {' or '.join(layout.rivals):.200}"
+            self.no_lengths = (
+                f"{file.path}: {problem}: name the ends and the weights with --columns, or give "
+                f"--columns {layout.ends[0] + 1},{layout.ends[1] + 1} for a length of 1"
             )
         self._block(file.head.where(file.head.numbers > layout.after))
         if reading.format is None and reading.columns is None:
@@ -44,7 +48,7 @@ class EdgeList:
         if not len(names):
             raise hpcsim.InputError(f"{self.file.path} has a header, and no edges (see --header)")
         sources, targets = joined(places[: len(tails)]), joined(places[len(tails) :])
-        edges = Edges(names, sources, targets, joined(values, np.float32))
+        edges = Edges(names, sources, targets, joined(values, np.float32), self.no_lengths)
         self._confirm_header(edges)
         if self.reading.header is None and self.layout.header is None and not self.vertices:
             refuse_counts(self.file, edges)
@@ -55,10 +59,7 @@ class EdgeList:
     def _refuse_names(self, lines: Lines, strays: Any) -> None:
         lines = self._edge_lines(lines)
         found = [pc.is_in(each, strays) for each in self._cells(lines)[:2]]
-        lines.refuse(
-            pc.or_(*found),
-            "a name is no whole number, though nearly all are: mend it, or give --text_names",
-        )
+        lines.refuse(pc.or_(*found), STRAY)
 
     def _block(self, lines: Lines) -> tuple[Block, Block, Any]:
         layout, values = self.layout, None

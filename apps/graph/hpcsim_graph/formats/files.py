@@ -13,13 +13,15 @@ from hpcsim_graph.formats.neighbour_list import NeighbourList
 from hpcsim_graph.formats.reading import Reader, Reading
 
 # The least that a graph takes on the host while it is built and solved.
-VERTEX_BYTES, EDGE_BYTES = 48, 20
+VERTEX_BYTES, EDGE_BYTES = 112, 20
 
 
 def open_graph(path: Path, reading: Reading, weighing: Weighing) -> Reader:
     """It reads only the start of the file."""
     file = TextFile(path)
     reader = _reader(file, reading, weighing)
+    if weighing.lengths and reader.no_lengths:
+        raise hpcsim.InputError(reader.no_lengths)
     vertices, edges = reader.size
     if vertices is not None or not file.compressed:  # A compressed list's length is a poor guess.
         check_size(str(path), vertices or 0, edges)

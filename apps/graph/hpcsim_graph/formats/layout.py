@@ -21,7 +21,9 @@ _SOURCE = re.compile(rf"(source|src|from|origin|start|sender){_ENDS}")
 _TARGET = re.compile(rf"(target|tgt|dst|dest|destination|to|end|receiver|recipient){_ENDS}")
 _NUMBERED = re.compile(r"(node|vertex|id|v|gene|protein|user|numericid)[1a] \1[2b]")
 _WEIGHTS = ("weight", "weights", "length", "distance", "cost")
-_NO_WEIGHTS = ("id", "type", "label", "timestamp", "timeset", "date", "year", "start", "end")
+_ROW_NAMES = ("", "unnamed0", "id", "edgeid", "index")
+_TIMES = ("timestamp", "timeset", "date", "year", "start", "end")
+_NO_WEIGHTS = (*_ROW_NAMES, *_TIMES, "type", "label", "key")
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Layout:
     weight: int | None
     text_weight: bool
     """Whether the column where weights are expected holds something else."""
+    rivals: tuple[str, ...]
+    """The headings of columns that may hold the weights, if the file does not say which does."""
     attributes: bool
     """Whether each line ends in NetworkX's dictionary."""
     after: int
@@ -66,20 +70,22 @@ def find_layout(head: Lines, reading: Reading) -> Layout:
         raise filled.error(row, "an edge needs two fields (see --separator and --format)")
     # R leaves out the heading of its rows' names.
     titles = [""] * (len(first) == width - 1 > 1) + first if headed else []
-    source, target, weight = _columns(head, titles, width, reading)
     whole = [row for row in data if len(row) == width]
-    cells = [row[weight] for row in whole if weight is not None and not _is_missing(row[weight])]
-    named = len(titles) == width and weight is not None and _plain(titles[weight]) in _WEIGHTS
-    text_weight = 2 * sum(map(is_number, cells)) < len(cells) and not (named or reading.columns)
-    if not cells and not (named or reading.columns):  # Each line ends with a separator.
-        weight = None
+    if reading.columns is not None:
+        source, target, *chosen = _chosen(head, titles, width, reading.columns)
+        weight, text_weight, rivals = next(iter(chosen), None), False, tuple[str, ...]()
+    else:
+        known = titles if len(titles) == width else []
+        source, target = _ends(head, known)
+        weight, text_weight, rivals = _weight(known, whole, width, (source, target))
     ends = titles if len(titles) == width else first
     return Layout(
         separator,
         width,
         (source, target),
-        None if text_weight else weight,
+        weight,
         text_weight,
+        rivals,
         attributes,
         int(filled.numbers[top]) - (not headed),
         filled.text[top].as_py() if headed else None,
@@ -193,20 +199,52 @@ def _headed(first: Row, rest: list[Row]) -> tuple[bool, bool]:
     return headed, headed and titled != [0] and titled != [1]
 
 
-def _columns(head: Lines, titles: Row, width: int, reading: Reading) -> tuple[int, int, int | None]:
-    if reading.columns is not None:
-        chosen = [_column(head, each.strip(), titles, width) for each in reading.columns.split(",")]
-        if len(chosen) not in (2, 3) or len(set(chosen)) < len(chosen):
-            raise hpcsim.InputError(f"--columns takes two or three columns, not {reading.columns}")
-        return chosen[0], chosen[1], chosen[2] if len(chosen) == 3 else None
-    titles = titles if len(titles) == width else []
-    indexed = int(width > 2 and titles[:1] in ([""], ["Unnamed: 0"]))
-    source, target = _known_ends(titles) or (indexed, indexed + 1)
+def _ends(head: Lines, titles: Row) -> tuple[int, int]:
+    if known := _known_ends(titles):
+        return known
+    if len(titles) < 3:
+        return 0, 1
+    indexed = titles[0] in ("", "Unnamed: 0")
+    free = [n for n in range(indexed, len(titles)) if _plain(titles[n]) not in _WEIGHTS]
+    if len(free) > 2 and _plain(titles[free[0]]) in _ROW_NAMES:
+        raise hpcsim.InputError(
+            f"{head.path}: its column {titles[free[0]]!r:.40} may name edges or vertices: say "
+            f"which of {', '.join(titles):.200} are the edges' ends, with --columns"
+        )
+    return (free[0], free[1]) if len(free) > 1 else (indexed, indexed + 1)
+
+
+def _weight(
+    titles: Row, rows: list[Row], width: int, ends: tuple[int, int]
+) -> tuple[int | None, bool, tuple[str, ...]]:
+    """A `Layout`'s `weight`, `text_weight` and `rivals`."""
     plain = list(map(_plain, titles))
-    named = [plain.index(each) for each in _WEIGHTS if each in plain]
-    following = range(max(source, target) + 1, width)
-    others = [n for n in following if not (plain and plain[n] in _NO_WEIGHTS)]
-    return source, target, next((n for n in named + others if n not in (source, target)), None)
+    spare = [n for n in range(width) if n not in ends] if plain else [2] * (width > 2)
+    named = [n for n in spare if plain and plain[n] in _WEIGHTS]
+    found = [n for n in named if plain[n] == _WEIGHTS[0]] or named
+    if len(found) == 1:
+        return found[0], False, ()
+    if not found:
+        cells = {
+            n: [row[n] for row in rows if not _is_missing(row[n])]
+            for n in spare
+            if not (plain and plain[n] in _NO_WEIGHTS)
+        }
+        filled = [n for n in cells if cells[n]]
+        found = [n for n in filled if 2 * sum(map(is_number, cells[n])) >= len(cells[n])]
+        following = [n for n in filled if n > max(ends)]
+        if not found:
+            return None, bool(following), ()
+        if found == following[:1]:
+            return found[0], False, ()
+    return None, False, tuple(titles[n] for n in found)
+
+
+def _chosen(head: Lines, titles: Row, width: int, columns: str) -> list[int]:
+    chosen = [_column(head, each.strip(), titles, width) for each in columns.split(",")]
+    if len(chosen) not in (2, 3) or len(set(chosen)) < len(chosen):
+        raise hpcsim.InputError(f"--columns takes two or three columns, not {columns}")
+    return chosen
 
 
 def _column(head: Lines, name: str, titles: Row, width: int) -> int:

@@ -27,6 +27,7 @@ _FIRST_LINES = {
 }
 _SUFFIXES = {".graph": "METIS' format", ".metis": "METIS' format", ".sif": "Cytoscape's format"}
 _EDGE_SUFFIXES = {".e", ".el", ".wel", ".edges", ".edgelist", ".csv", ".tsv", ".konect", ".mtx"}
+STRAY = "a name is no whole number, though most are: mend it, or give --text_names"
 _UNLESS = "If it is a list of edges, give --format edges"
 
 
@@ -108,11 +109,14 @@ def stray_words(edges: Edges) -> Any:
     names = edges.names
     if names.dtype != object or not any(map(str.isdecimal, names[:: len(names) // 100 + 1])):
         return None
-    stray = ~np.asarray(pc.match_substring_regex(pa.array(names, pa.large_string()), r"^-?\d+$"))
-    if not 0 < stray.mean() <= 0.1:
+    text = pa.array(names, pa.large_string())
+    stray = ~np.asarray(pc.match_substring_regex(text, r"^-?\d+$"))
+    # Leading zeros already show that the names are codes, which may well hold letters.
+    most = 0.1 if pc.any(pc.match_substring_regex(text, r"^0\d+$")).as_py() else 0.5
+    if not 0 < stray.mean() <= most:
         return None
-    uses = sum(np.count_nonzero(stray[ends]) for ends in (edges.sources, edges.targets))
-    return pa.array(names[stray], pa.string()) if uses <= 0.1 * len(edges.sources) else None
+    touched = np.count_nonzero(stray[edges.sources] | stray[edges.targets])
+    return pa.array(names[stray], pa.string()) if 0 < touched <= most * len(edges.sources) else None
 
 
 def refuse_counts(file: TextFile, edges: Edges) -> None:

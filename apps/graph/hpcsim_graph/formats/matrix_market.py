@@ -33,8 +33,9 @@ class MatrixMarket:
         self.values = {"pattern": 0, "complex": 2}.get(self.field, 1)
         if self.dense and not self.values:
             raise hpcsim.InputError(f"{file.path}, line 1: an array cannot be a pattern")
-        if self.field == "complex" and weighing.lengths:
-            raise hpcsim.InputError(f"{file.path} is complex, and shortest paths need real weights")
+        self.no_lengths = None
+        if self.field == "complex":
+            self.no_lengths = f"{file.path} is complex, and shortest paths need real weights"
         self.vertices, self.entries, self.after = self._size()
         self.size = self.vertices, self.entries
         self.width = self.values + 2 * (not self.dense)
@@ -94,7 +95,8 @@ class MatrixMarket:
             )
         _, tails, heads, values, zeros = (list(each) for each in zip(*blocks))
         sources, targets = self._places() if self.dense else (joined(tails), joined(heads))
-        edges = Edges(np.arange(1, self.vertices + 1), sources, targets, joined(values, np.float32))
+        names = np.arange(1, self.vertices + 1)
+        edges = Edges(names, sources, targets, joined(values, np.float32), self.no_lengths)
         return self._mirrored(self._without_zeros(edges, joined(zeros, np.bool_)))
 
     def _block(self, lines: Lines) -> tuple[int, Any, Any, Any, Any]:
@@ -132,7 +134,9 @@ class MatrixMarket:
                 "if those are no edges, or --zeros keep"
             )
         values = None if edges.weights is None else edges.weights[~zeros]
-        return Edges(edges.names, edges.sources[~zeros], edges.targets[~zeros], values)
+        return replace(
+            edges, sources=edges.sources[~zeros], targets=edges.targets[~zeros], weights=values
+        )
 
     def _mirrored(self, edges: Edges) -> Edges:
         skew = self.symmetry == "skew-symmetric"

@@ -17,8 +17,8 @@ from hpcsim_graph.threads import in_threads
 Block = Any
 """Some names: NumPy's integers, or Arrow's strings with a dictionary."""
 
-WHOLE = r"^(0|-?[1-9]\d*)$|^-?((0|[1-9]\d*)\.0*|\d\.\d{6,}e\+\d\d)$"
-"""With the spellings that pandas and `numpy.savetxt` give to a column of floats."""
+WHOLE = r"^(0|-?[1-9]\d*)$|^-?((0|[1-9]\d*)\.0*|\d(\.\d{1,2}|\.\d{6,})?e\+\d\d)$"
+"""With the spellings that pandas, R and `numpy.savetxt` give to floats. %g rounds to 6 digits."""
 
 _BUCKETS = 31
 _EXACT = 2**53

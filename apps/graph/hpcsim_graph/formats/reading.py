@@ -55,6 +55,8 @@ class Edges:
     sources: NDArray[np.int32]
     targets: NDArray[np.int32]
     weights: Weights
+    no_lengths: str | None = None
+    """Why shortest paths must be refused: the file seems to have weights, and none were read."""
 
 
 class Reader(Protocol):
@@ -67,6 +69,10 @@ class Reader(Protocol):
     @property
     def size(self) -> tuple[int | None, int]:
         """The vertices, if the file states them, and about how many edges it lists."""
+
+    @property
+    def no_lengths(self) -> str | None:
+        """As in `Edges`."""
 
     def read(self) -> Edges: ...
 

@@ -8,7 +8,7 @@ import pydantic
 import hpcsim
 from hpcsim_graph.adjacency import Adjacency
 from hpcsim_graph.formats.cells import Weighing
-from hpcsim_graph.formats.files import check_size, open_graph
+from hpcsim_graph.formats.files import VERTEX_BYTES, check_size, open_graph
 from hpcsim_graph.formats.reading import Reading
 from hpcsim_graph.named import Named
 from hpcsim_graph.rmat import LARGEST_SCALE, rmat
@@ -74,7 +74,7 @@ class Input(Drawing, Reading, _File):
             kind, (vertices, edges) = reader.kind, reader.size
             size = f"about {float(f'{edges:.2g}'):,.0f} edges"
             size = size if vertices is None else f"{vertices:,} vertices and {size}"
-        loading = (100 if weighing.wanted else 48) * edges + 1e8
+        loading = (100 if weighing.wanted else 48) * edges + VERTEX_BYTES * (vertices or 0) + 1e8
         return hpcsim.Estimate(
             size=size,
             other_reals={"its vertices": _REALS_A_VERTEX * (vertices or edges // 16)},
