@@ -22,6 +22,7 @@ from hpcsim_cryoem.imaging.images import rows_in_a_batch
 from hpcsim_cryoem.imaging.optics import ctf_coefficients, wavelength_A
 from hpcsim_cryoem.imaging.poses import Reals, matrices_of
 from hpcsim_cryoem.imaging.slices import Spectrum
+from hpcsim_cryoem.motion.reduced import fast_shape, signed
 from hpcsim_cryoem.simulation.noise import add_noise, poisson
 from hpcsim_cryoem.simulation.particles import Recipe
 from hpcsim_cryoem.simulation.projections import project_images
@@ -135,12 +136,10 @@ class Microscope:
 
     def expose(self, scene: Scene) -> tuple[npt.NDArray[Any], Singles]:
         """On the host: the counts, and the dose-weighted sum that no drift at all would give."""
-        from scipy.fft import next_fast_len
-
         context, recipe, shape = hpcsim.default_context(), self.recipe, self.recipe.frame_shape
         xp, count = context.xp, recipe.frames
         margin = math.ceil(abs(scene.shifts).max() + abs(scene.bulge).sum(1).max()) + 16
-        canvas = [next_fast_len(side + 2 * margin, real=True) for side in shape]
+        canvas = fast_shape(*(side + 2 * margin for side in shape))
         image = self._image(scene, canvas, margin)
         steps = 1 / (canvas[1] * self.pixel_A), 1 / (canvas[0] * self.pixel_A)
         dose = recipe.dose_per_frame_e_per_A2 * harm(recipe.voltage_kV)
@@ -197,14 +196,10 @@ class Microscope:
         return image
 
 
-def _signed(row: int, rows: int) -> int:
-    return row - rows if 2 * row >= rows else row
-
-
 @hpcsim.range_kernel
 def _focus(at: Any, image: Array, parts: Array, steps: Any, lens: Any) -> None:
     row, column = at
-    x, y = column * steps[0], _signed(row, image.shape[0]) * steps[1]
+    x, y = column * steps[0], signed(row, image.shape[0]) * steps[1]
     xx, xy, yy, shift, spherical = lens
     phase = xx * x * x + xy * x * y + yy * y * y + shift - spherical * (x * x + y * y) ** 2
     wave = math.sin(phase) * parts[0, row, column] + math.cos(phase) * parts[1, row, column]
@@ -217,7 +212,7 @@ def _age(
 ) -> None:
     """The amplitude is the root mean square from the dose `first` to `last`."""
     row, column = at
-    y = _signed(row, image.shape[0])
+    y = signed(row, image.shape[0])
     rate = 2 * fading((column * steps[0]) ** 2 + (y * steps[1]) ** 2)
     span = rate * (last - first)
     left = math.sqrt(-math.exp(-rate * first) * math.expm1(-span) / span)
