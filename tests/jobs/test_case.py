@@ -9,6 +9,7 @@ import pytest
 import hpcsim
 from hpcsim.jobs.case import load_case, parse_value, split_change
 from hpcsim.jobs.discovery import example_files
+from hpcsim.jobs.stages import load_any
 
 
 def changed(case, *texts):
@@ -18,7 +19,7 @@ def changed(case, *texts):
 
 @pytest.mark.parametrize("name", [name for name in example_files() if name.endswith(".toml")])
 def test_every_example_loads_by_its_name(name):
-    assert load_case(Path(name).stem).name == Path(name).stem
+    assert load_any(Path(name).stem).name == Path(name).stem
 
 
 def test_a_file_saved_on_windows_reads_the_same(cable, tmp_path):
