@@ -1,10 +1,12 @@
 """The kernels against which the model is checked. Each function records a step of one of them.
 
-`HELD_OUT` was set aside before anything was measured. No constant or rule of the model may be
-chosen by looking at their errors.
+No constant or rule of the model may be chosen by looking at the errors of `HELD_OUT`.
 """
 
 from kernels import hearts, ranges, sparse, stencils
+from kernels.held_out import ranges as other_ranges
+from kernels.held_out import sparse as other_sparse
+from kernels.held_out import stencils as other_stencils
 
 SIZES = "tiny", "cached", "between", "large", "odd"
 """On an H100: bound by the launch; within L2; about twice L2; far past it; with odd rows."""
@@ -45,9 +47,6 @@ FITTED = {
     "power_law_csr": (sparse.power_law_csr, (10, 14, 17, None, None)),
     "power_law_sell": (sparse.power_law_sell, (10, 14, 17, None, None)),
     "power_law_hyb": (sparse.power_law_hyb, (12, 16, 18, 20, None)),
-}
-
-HELD_OUT = {
     "conductivity": (stencils.conductivity, (32, 112, 192, 384, 277)),
     "gray_scott": (stencils.gray_scott, (128, 1024, 2048, 6144, 3333)),
     "d2q9": (stencils.d2q9, (96, 512, 1024, 2560, 1801)),
@@ -60,6 +59,31 @@ HELD_OUT = {
     "interpolate": (ranges.interpolate, _HEAVY_LINES),
     "jacobi_double": (sparse.jacobi_double, (16, 44, 68, 100, None)),
     "shortest_paths": (sparse.shortest_paths, (4000, 100_000, 500_000, 1_500_000, None)),
+}
+
+HELD_OUT = {
+    "burgers": (other_stencils.burgers, (None, 1 << 20, None, 1 << 26, 12_345_677)),
+    "life": (other_stencils.life, (128, 1024, None, 6144, None)),
+    "sobel": (other_stencils.sobel, (None, 1536, 3072, 8192, None)),
+    "allen_cahn": (other_stencils.allen_cahn, (None, 128, None, 448, 299)),
+    "swift_hohenberg": (other_stencils.swift_hohenberg, (160, 1280, None, 6144, None)),
+    "divergence": (other_stencils.divergence, (None, 96, 176, 320, None)),
+    "poisson_19_double": (other_stencils.poisson_19_double, (None, 80, None, 288, 203)),
+    "upwind": (other_stencils.upwind, (32, 96, None, 320, None)),
+    "perona_malik": (other_stencils.perona_malik, (None, 1024, 3200, 6400, None)),
+    "steepest": (other_stencils.steepest, (None, 2048, None, 8192, 6001)),
+    "fitzhugh_nagumo": (other_stencils.fitzhugh_nagumo, (None, 1024, 2560, 4096, None)),
+    "adam": (other_ranges.adam, (None, 1 << 20, 6_000_000, 1 << 25, None)),
+    "shifts": (other_ranges.shifts, (16, 512, None, 8192, None)),
+    "low_rank": (other_ranges.low_rank, (None, 1024, None, 6144, 4001)),
+    "binning": (other_ranges.binning, (None, 768, 2048, 4096, None)),
+    "lennard_jones": (other_ranges.lennard_jones, (10_000, 1 << 17, None, 1 << 22, None)),
+    "bisection": (other_ranges.bisection, (None, 1 << 20, None, 1 << 24, 9_999_991)),
+    "kepler": (other_ranges.kepler, (20_000, 1 << 19, None, 1 << 24, None)),
+    "projection": (other_ranges.projection, (None, 1024, None, 6144, 3001)),
+    "page_rank": (other_sparse.page_rank, (12, 16, None, 19, None)),
+    "curvature_double": (other_sparse.curvature_double, (None, 512, 1100, 1800, None)),
+    "hexahedra": (other_sparse.hexahedra, (None, 40, 80, 110, None)),
 }
 
 CASES = {

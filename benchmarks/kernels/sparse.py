@@ -21,7 +21,7 @@ power_law_csr, power_law_sell, power_law_hyb = (
 )
 
 
-def _swapping(kernel, matrix, *arguments):
+def swapping(kernel, matrix, *arguments):
     new, old = random_field(matrix), random_field(matrix)
 
     def step():
@@ -31,11 +31,11 @@ def _swapping(kernel, matrix, *arguments):
     return hpcsim.record(step)
 
 
-def _term(row, column, value, old):
+def term(row, column, value, old):
     return value * old[column]
 
 
-@hpcsim.sparse_rows(_term)
+@hpcsim.sparse_rows(term)
 def _jacobi(row, total, new, old, source, diagonal):
     new[row] = (source[row] - total) / diagonal[row]
 
@@ -43,7 +43,7 @@ def _jacobi(row, total, new, old, source, diagonal):
 def jacobi_double(side):
     entries, points = tetrahedra(side)
     matrix = hpcsim.SparseMatrix(entries, coordinates=points, dtype="float64")
-    return _swapping(_jacobi, matrix, random_field(matrix), random_field(matrix, 30, 40))
+    return swapping(_jacobi, matrix, random_field(matrix), random_field(matrix, 30, 40))
 
 
 def _path(row, column, value, old):
@@ -57,4 +57,4 @@ def _relax(row, total, new, old):
 
 def shortest_paths(vertices):
     """A round of Bellman and Ford's algorithm."""
-    return _swapping(_relax, hpcsim.SparseMatrix(roads(vertices)[0]))
+    return swapping(_relax, hpcsim.SparseMatrix(roads(vertices)[0]))
