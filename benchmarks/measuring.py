@@ -22,6 +22,7 @@ from contextlib import contextmanager, suppress
 from subprocess import run
 from unittest import mock
 
+from comparing import records_of, schedule_from
 from kernels import CASES
 
 import hpcsim
@@ -77,6 +78,9 @@ def schedules_of(case, step, options):
     device = launch.context.device
     workload = dataclasses.replace(launch.workload(device.target), slots=())
     every = [each for each, _ in ranked(workload, profile_for(device), most)]
+    if options.every:
+        done = {schedule_from(each["schedules"][0]) for each in options.done.get(case, [])}
+        return [each for each in _shuffled(every, 0) if each not in done]
     poor = [each for each in _POOR if each.flat or workload.box.shape[1] > 1] * device.asynchronous
     plain = [each for each in every if not each.shared and each.steps == 1]
     others = [each for each in every if each.shared or each.steps > 1]
@@ -214,9 +218,10 @@ def _apart(case):
         print(*case, traceback.format_exc(), file=sys.stderr, flush=True)
 
 
-def _trials(cases, options):
-    """For each case, the list of its own."""
-    for case in cases:
+def _trials(cases, options, worker):
+    """For each case that this worker has a part in, the list of its trials."""
+    own = slice(worker, None, options.workers)
+    for case in cases if options.every else _shuffled(cases[own], worker):
         with _apart(case):
             record, number = CASES[case]
             step = record(number)
@@ -224,7 +229,8 @@ def _trials(cases, options):
                 launch.kernel.schedule = None
             step.repeat(2)  # From now on its phases recur.
             step.launches[0].context.synchronize()
-            yield [Trial(case, step, each) for each in schedules_of(case, step, options)]
+            schedules = schedules_of(case, step, options)[own if options.every else slice(None)]
+            yield [Trial(case, step, each) for each in schedules]
 
 
 def _fairly(lists):
@@ -238,7 +244,7 @@ def _fairly(lists):
             del spent[number]
 
 
-def _work(cases, options, end):
+def _work(cases, options, worker, end):
     """Workers share a lock on the file while they set up, and hold it alone to measure."""
     waiting = []
 
@@ -256,10 +262,10 @@ def _work(cases, options, end):
     with hpcsim.Context(options.device).as_default(), open(options.file, "a") as file:
         if options.device == "gpu":
             fcntl.flock(file, fcntl.LOCK_SH)
-            trials = _fairly(list(_trials(cases, options)))
+            trials = _fairly(list(_trials(cases, options, worker)))
             fcntl.flock(file, fcntl.LOCK_UN)
         else:
-            trials = itertools.chain.from_iterable(_trials(cases, options))
+            trials = itertools.chain.from_iterable(_trials(cases, options, worker))
         for trial in itertools.takewhile(lambda _: time.time() < end, trials):
             with _apart(trial.case):
                 trial.compile()
@@ -270,10 +276,10 @@ def _work(cases, options, end):
 
 def measure(cases, options):
     """Append a line of JSON to the file for each trial."""
+    options.done = records_of(options.file) if options.every and options.file.exists() else {}
     spawn, end = multiprocessing.get_context("spawn"), time.time() + options.seconds
     workers = [
-        spawn.Process(target=_work, args=(_shuffled(cases[n :: options.workers], n), options, end))
-        for n in range(options.workers)
+        spawn.Process(target=_work, args=(cases, options, n, end)) for n in range(options.workers)
     ]
     for worker in workers:
         worker.start()

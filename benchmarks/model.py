@@ -32,6 +32,7 @@ def parse():
     add("--kernels", nargs="+", choices=names, default=names, metavar="NAME")
     add("--sizes", nargs="+", choices=SIZES, default=SIZES)
     add("--schedules", type=int, default=12, help="for each case, the default included")
+    add("--every", action="store_true", help="all of the tuner's schedules that FILE lacks")
     add("--energy", action="store_true", help="also that of the large cases' defaults")
     add("--each", action="store_true", help="print every comparison")
     add("--workers", type=int, help="default: 8 for a GPU, and 1 for a CPU")

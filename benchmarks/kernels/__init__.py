@@ -3,7 +3,7 @@
 No constant or rule of the model may be chosen by looking at the errors of `HELD_OUT`.
 """
 
-from kernels import hearts, ranges, sparse, stencils
+from kernels import analysis, hearts, physics, ranges, sparse, stencils
 from kernels.held_out import ranges as other_ranges
 from kernels.held_out import sparse as other_sparse
 from kernels.held_out import stencils as other_stencils
@@ -59,6 +59,38 @@ FITTED = {
     "interpolate": (ranges.interpolate, _HEAVY_LINES),
     "jacobi_double": (sparse.jacobi_double, (16, 44, 68, 100, None)),
     "shortest_paths": (sparse.shortest_paths, (4000, 100_000, 500_000, 1_500_000, None)),
+    "solitons_double": (physics.solitons_double, (None, 1 << 19, 6_000_000, 1 << 25, None)),
+    "erosion": (physics.erosion, (None, 2048, None, 12288, 7001)),
+    "red_black": (physics.red_black, (None, 112, 200, 384, None)),
+    "gradient": (physics.gradient, (None, 96, 176, 320, 251)),
+    "eikonal": (physics.eikonal, (128, 1024, 2816, 6144, None)),
+    "level_set": (physics.level_set, (None, 1280, None, 6144, 4001)),
+    "elastic": (physics.elastic, (None, 768, 1792, 4096, None)),
+    "euler_double": (physics.euler_double, (96, 512, None, 2560, None)),
+    "flame": (physics.flame, (None, 112, 200, 384, None)),
+    "minmod": (physics.minmod, (128, 1536, None, 8192, 5001)),
+    "moments": (physics.moments, (None, 128, 288, 448, None)),
+    "porous": (physics.porous, (None, 1024, 2816, 4096, None)),
+    "settling_double": (physics.settling_double, (None, 1024, 2304, 5120, None)),
+    "clamp": (analysis.clamp, (None, 1 << 21, 20_000_000, 1 << 26, None)),
+    "nearest": (analysis.nearest, (20_000, 1 << 19, None, 1 << 23, None)),
+    "convolution": (analysis.convolution, (None, 1 << 20, None, 1 << 24, None)),
+    "row_norms": (analysis.row_norms, (None, 1 << 18, 1 << 21, 1 << 23, None)),
+    "elimination_double": (analysis.elimination_double, (None, 1024, 3072, 6144, 4099)),
+    "enlarge": (analysis.enlarge, (None, 1536, None, 8192, None)),
+    "scatter": (analysis.scatter, (None, 1 << 20, 1 << 22, 1 << 24, None)),
+    "darts": (analysis.darts, (20_000, 1 << 19, None, 1 << 23, None)),
+    "correlation": (analysis.correlation, (None, 256, 2048, 8192, None)),
+    "rings": (analysis.rings, (None, 512, None, 2048, None)),
+    "tally": (analysis.tally, (20_000, 1 << 18, None, 1 << 22, None)),
+    "roots": (analysis.roots, (None, 1 << 20, None, 1 << 24, None)),
+    "flights": (analysis.flights, (20_000, 1 << 19, None, 1 << 23, None)),
+    "pendulums_double": (analysis.pendulums_double, (None, 1 << 19, None, 1 << 23, None)),
+    "triangles": (analysis.triangles, (None, 1 << 19, 1 << 22, 1 << 24, None)),
+    "bearings": (analysis.bearings, (None, 1 << 20, None, 1 << 24, None)),
+    "decays": (analysis.decays, (None, 1 << 20, 12_000_000, 1 << 25, None)),
+    "defect": (sparse.defect, (None, 44, 76, 110, None)),
+    "oscillators": (sparse.oscillators, (None, 100_000, 500_000, None, None)),
 }
 
 HELD_OUT = {

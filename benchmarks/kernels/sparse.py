@@ -1,6 +1,7 @@
 """Sparse rows, on matrices of finite elements and of graphs."""
 
 import functools
+import math
 
 from matrices import rmat, roads, tetrahedra
 
@@ -58,3 +59,31 @@ def _relax(row, total, new, old):
 def shortest_paths(vertices):
     """A round of Bellman and Ford's algorithm."""
     return swapping(_relax, hpcsim.SparseMatrix(roads(vertices)[0]))
+
+
+@hpcsim.sparse_rows(term)
+def _defect(row, total, defect, old, source, squares):
+    defect[row] = source[row] - total
+    squares.add(defect[row] ** 2)
+
+
+def defect(side):
+    entries, points = tetrahedra(side)
+    matrix = hpcsim.SparseMatrix(entries, coordinates=points)
+    fields, squares = [random_field(matrix) for _ in range(3)], hpcsim.Sum()
+    return hpcsim.record(lambda: _defect(matrix, *fields, squares))
+
+
+def _spring(row, column, value, old):
+    return value * math.sin(old[column] - old[row])
+
+
+@hpcsim.sparse_rows(_spring)
+def _turn(row, total, new, old, speeds):
+    new[row] = old[row] + 1e-4 * (speeds[row] + total)
+
+
+def oscillators(vertices):
+    """Kuramoto's."""
+    matrix = hpcsim.SparseMatrix(roads(vertices)[0])
+    return swapping(_turn, matrix, random_field(matrix))

@@ -9,6 +9,7 @@ from hpcsim.steps.watch import Watch
 from kernels.noise import random_field
 
 FACES = tuple(tuple(way * (a == axis) for a in range(3)) for axis in range(3) for way in (-1, 1))
+SIDES = (-1, 0), (1, 0), (0, -1), (0, 1)
 CUBE = tuple(itertools.product((-1, 0, 1), repeat=3))
 EIGHTH_ORDER = -205 / 72, 8 / 5, -1 / 5, 8 / 315, -1 / 560
 BINOMIAL = 1 / 16, 4 / 16, 6 / 16, 4 / 16, 1 / 16
@@ -26,6 +27,10 @@ def swapping(kernel, grid, *arguments, **options):
         hpcsim.swap(new, old)
 
     return hpcsim.record(step)
+
+
+def square(side, **options):
+    return hpcsim.Grid((side, side), **options)
 
 
 def cube(side, **options):

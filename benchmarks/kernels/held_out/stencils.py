@@ -7,15 +7,10 @@ import numpy as np
 import hpcsim
 from kernels.noise import random_field
 from kernels.ranges import recorded
-from kernels.stencils import CUBE, FACES, cube, swapping
+from kernels.stencils import CUBE, FACES, SIDES, cube, square, swapping
 
-SIDES = (-1, 0), (1, 0), (0, -1), (0, 1)
 CORNERS = (-1, -1), (-1, 1), (1, -1), (1, 1)
 EDGES = tuple(at for at in CUBE if sum(map(abs, at)) == 2)
-
-
-def square(side, **options):
-    return hpcsim.Grid((side, side), **options)
 
 
 @hpcsim.stencil
