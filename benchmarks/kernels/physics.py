@@ -58,9 +58,8 @@ def gradient(side):
 @hpcsim.stencil
 def _arrive(new, old, slowness):
     a, b, s = min(old[-1, 0], old[1, 0]), min(old[0, -1], old[0, 1]), slowness[0, 0]
-    if abs(a - b) >= s:
-        time = min(a, b) + s
-    else:
+    time = min(a, b) + s
+    if abs(a - b) < s:
         time = (a + b + math.sqrt(2 * s * s - (a - b) ** 2)) / 2
     new[0, 0] = min(old[0, 0], time)
 

@@ -101,7 +101,7 @@ def _needed(program: Program, wanted: list[Node]) -> set[Node]:
     return found
 
 
-def _counter(loop: Node) -> tuple[Node, int] | None:
+def counter_of(loop: Node) -> tuple[Node, int] | None:
     """The comparison that ends a counted loop with no `break`, and its counter's step."""
     test, body = loop.blocks
     ends = {node.args[0]: node.args[1] for node in body if node.op == "assign"}
@@ -151,7 +151,7 @@ class _Tracer:
         nodes = list(walk(workload.program.body))
         wanted = [n.args[0] for n in nodes if n.op in (*INDEXED, "if", "loop")]
         wanted += [n.args[1] for n in nodes if n.op == "fetch"]
-        self._counters = {node: _counter(node) for node in nodes if node.op == "loop"}
+        self._counters = {node: counter_of(node) for node in nodes if node.op == "loop"}
         self._needed = _needed(workload.program, wanted)
         self._variables: dict[Node, HostArray] = {
             node: np.zeros(points.shape[1], _TYPES[str(node.kind)])

@@ -1,11 +1,12 @@
 """All the work of a launch under a schedule."""
 
 import math
+from dataclasses import replace
 
 from hpcsim.kernels.schedule import Schedule
 from hpcsim.performance.gpu.geometry import Geometry
 from hpcsim.performance.gpu.guessed import guessed_work
-from hpcsim.performance.gpu.instructions import ISSUED
+from hpcsim.performance.gpu.instructions import ISSUED, instructions
 from hpcsim.performance.gpu.marching import marching_work
 from hpcsim.performance.gpu.outline import outline_of
 from hpcsim.performance.gpu.registers import allowed, registers, spilled
@@ -15,9 +16,8 @@ from hpcsim.performance.gpu.work import LINE, WARP, Work
 from hpcsim.performance.profile import GpuProfile
 from hpcsim.performance.workload import Workload
 
-# Instructions with which a thread finds its points, and those of a warp's part in a reduction,
-# whose shuffles pass through L1.
-_PROLOGUE, _REDUCTION, _SHUFFLES = 46, 30, 12
+# Of a warp's part in a reduction. They pass through L1.
+_SHUFFLES = 12
 
 # A later batch of a stencil's loads finds most of its lines in L1, and waits this much as long.
 _LATER_BATCH = 0.3
@@ -45,10 +45,17 @@ def _plain(workload: Workload, schedule: Schedule, gpu: GpuProfile) -> Work:
     outline, geometry = outline_of(workload.program), Geometry(schedule, workload.box)
     work, held = _body(workload, geometry, gpu), registers(outline, schedule, gpu)
     add_streams(work, outline, workload.frame, geometry)
-    totals, warps = len(workload.program.totals), work.blocks * schedule.threads / WARP
-    work.mix[ISSUED] += (_PROLOGUE + _REDUCTION * totals) * warps
-    work.serial += _PROLOGUE + _REDUCTION * totals
-    work.l1_cycles += _SHUFFLES * totals * warps
+    totals, warps = workload.program.totals, work.blocks * schedule.threads / WARP
+    own = instructions(
+        thread=1,
+        report=bool(workload.program.faults) * schedule.width * schedule.depth,
+        reduction=len(totals),
+        extreme=sum(each.operation != "sum" for each in totals),
+    )
+    saved = outline.saved((schedule.depth, 1, schedule.width))
+    work.mix += own * warps - saved * geometry.warps
+    work.serial += own[ISSUED] - saved[ISSUED]
+    work.l1_cycles += _SHUFFLES * len(totals) * warps
     body = sum(block.mix[ISSUED] for block in outline.blocks.values())
     work.code, work.registers = body * schedule.width * schedule.depth, held.used
     if workload.program.operations["loop"]:
@@ -67,7 +74,9 @@ def _body(workload: Workload, geometry: Geometry, gpu: GpuProfile) -> Work:
     program, schedule, outline = workload.program, geometry.schedule, outline_of(workload.program)
     if outline.regular or not workload.slots:
         return guessed_work(program, geometry)
-    work = sampled_work(workload, schedule, gpu)
+    if "optimised" not in workload.memo:
+        workload.memo["optimised"] = replace(workload, program=replace(program, body=outline.body))
+    work = sampled_work(workload.memo["optimised"], outline, schedule, gpu)
     work.blocks, work.serial = geometry.blocks, work.serial * schedule.depth
     work.waits *= schedule.depth
     return work

@@ -10,20 +10,10 @@ from hpcsim.kernels.form import Program
 from hpcsim.kernels.pipeline import Pipeline, unrolled_turns
 from hpcsim.kernels.schedule import Schedule
 from hpcsim.performance.gpu.geometry import spanned
-from hpcsim.performance.gpu.instructions import ISSUED
-from hpcsim.performance.gpu.outline import outline_of
+from hpcsim.performance.gpu.instructions import ISSUED, Mix, instructions
+from hpcsim.performance.gpu.outline import Outline, covered, outline_of
 from hpcsim.performance.gpu.work import LINE, SECTOR, WARP, Use, Work
 from hpcsim.performance.workload import Workload
-
-# Instructions, fitted to times: to start a block, for a turn, for an access to memory with its
-# address, for one to shared memory, for a register that ages by a move, and for a put-off branch.
-_START, _TURN, _ACCESS, _PASSED, _COPIED, _PUT_OFF = 240, 7, 8.5, 0.4, 0.3, 0.7
-
-# The points of a patch share some of their work, and this much is left.
-_OWN = 0.9
-
-# Instructions for a read that a wall may replace. A whole block meets the first axis's at once.
-_WALLS = 0.4, 1.7, 1.7
 
 # Registers, fitted to NVRTC's counts, which they miss by 8% on average: for indices and addresses,
 # and then for each word that is held from turn to turn, is in the patch, is live within a point or
@@ -103,18 +93,11 @@ def marching_work(workload: Workload, schedule: Schedule, point: Work) -> Work:
     warps, points = math.ceil(schedule.threads / WARP), workload.box.points
     work = Work(tiles * slabs, march.registers, march.shared_bytes(schedule.threads))
 
-    cells, words = width * rows * steps, max((size for _, size in march.stored), default=4) / 4
-    walls = [each * far * words for each, far in zip(_WALLS, outline.walled)]
-    turn = point.mix * cells
-    turn[ISSUED] = _OWN * turn[ISSUED] + _TURN + _COPIED * march.copied
-    turn[ISSUED] += _ACCESS * rows * (len(march.loaded) + len(march.stored))
-    turn[ISSUED] += _PASSED * sum(1 + readers for _, readers in march.words)
-    turn[ISSUED] += cells * (sum(walls[:2]) + walls[2] / width + _PUT_OFF * outline.side_branches)
-    work.mix = turn * turns * warps
-    work.mix[ISSUED] += _START * work.blocks * warps
+    turn, start = _turn(march, outline, schedule, point.mix), instructions(march=1)
+    work.mix = (turn * turns + start * work.blocks) * warps
     work.flops = point.flops * points * steps
     work.marches, work.waits = steps, turns / work.blocks
-    work.serial, work.code = _START + longest * turn[ISSUED], turn[ISSUED] * march.unrolled
+    work.serial, work.code = start[ISSUED] + longest * turn[ISSUED], turn[ISSUED] * march.unrolled
 
     passed = [(max(4, size), 1 + readers) for size, readers in march.words]
     work.l1_bytes = turns * schedule.threads * sum(size * times for size, times in passed)
@@ -141,3 +124,29 @@ def marching_work(workload: Workload, schedule: Schedule, point: Work) -> Work:
     work.l1_cycles = work.l1_bytes / LINE
     work.slab_bytes = sum(use.distinct for use in work.uses) / slabs
     return work
+
+
+def _turn(march: March, outline: Outline, schedule: Schedule, point: Mix) -> Mix:
+    """A thread's instructions."""
+    width, rows, steps = schedule.width, schedule.rows, schedule.steps
+    words = max((size for _, size in march.stored), default=4) / 4
+    # A patch is aligned with the rows' ends, so only its outer points can meet those walls.
+    reach = {True: 0.0, False: 0.0}
+    for axis, far, fixed, offsets in outline.walled:
+        reach[fixed] += far * covered(offsets, (1, rows, 1 if axis == 2 else width))
+    # Near a wall, each point has its own view of its neighbours.
+    shared = outline.uniform * (width * rows - 1)
+    if not outline.walled:
+        shared = outline.saved((march.unrolled, rows, width)) / march.unrolled
+    tests = sum(rows if axis == 1 else 1 for axis, _ in {each[:2] for each in outline.walled})
+    return steps * (point * width * rows - shared) + instructions(
+        turn=1,
+        wrapped=outline.wraps,
+        plane_access=rows * (len(march.loaded) + len(march.stored)),
+        passed=sum(1 + readers for _, readers in march.words),
+        copied=march.copied,
+        put_off=steps * width * rows * outline.side_branches,
+        mirrored=steps * words * reach[False],
+        replaced=steps * words * reach[True],
+        wall=steps * tests,
+    )

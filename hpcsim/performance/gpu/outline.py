@@ -1,6 +1,8 @@
 """What the model needs of a program under any schedule, worked out once."""
 
 import functools
+import itertools
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,10 +10,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from hpcsim.kernels.form import Block, Memory, Node, Offset, Program, walk
+from hpcsim.kernels.form import Block, Memory, Node, Offset, Point, Program, walk
 from hpcsim.kernels.pipeline import side_branches
-from hpcsim.performance.gpu.instructions import Mix, Straight, is_fence, straight
-from hpcsim.performance.trace import INDEXED, memory_of
+from hpcsim.performance.gpu.instructions import Mix, Straight, is_fence, mix_of, straight
+from hpcsim.performance.gpu.optimised import alike, hoisted, varying
+from hpcsim.performance.trace import INDEXED, counter_of, memory_of
 
 _PASSES = {"if": 0.5, "loop": 3}
 
@@ -28,11 +31,20 @@ class Stream(NamedTuple):
     """The kernel also looks the field up by index, which brings the same sectors."""
 
 
+class Walled(NamedTuple):
+    """A component's loads that reach equally far past one wall."""
+
+    axis: int
+    far: int
+    fixed: bool
+    offsets: frozenset[Offset]
+
+
 @dataclass
 class Guess:
     """What one point does beside the streams, with no knowledge of the data."""
 
-    mix: Mix = field(default_factory=lambda: np.zeros(4))
+    mix: Mix = field(default_factory=lambda: np.zeros(5))
     waits: float = 0
     read_bytes: float = 0
     written_bytes: float = 0
@@ -40,13 +52,14 @@ class Guess:
 
 @dataclass
 class Outline:
+    body: Block
+    """The program's, as the compiler leaves it."""
     streams: Counter[Stream]
     components: bool
     """Whether any stream lies past its field's first, so that its address takes 64-bit sums."""
-    fixed_reads: int
-    """Loads that may give a wall's value."""
-    walled: tuple[int, ...]
-    """For each axis, how far past its walls all the loads together may reach."""
+    walled: list[Walled]
+    wraps: bool
+    """Whether its first axis is periodic."""
     blocks: dict[int, Straight]
     """By the identity of each block of the program."""
     live_words: int
@@ -59,7 +72,26 @@ class Outline:
     """Divisions and functions that branch for rare numbers, which keeps them from overlapping."""
     side_branches: bool
     """Whether a marching block holds the body twice, to put off branches such as an alarm's."""
+    uniform: Mix
+    """The part of the outermost block that is the same at all points."""
+    alike: list[tuple[Mix, frozenset[Offset]]]
+    """Formulas that it works out at several places about a point."""
     guess: Guess = field(default_factory=Guess)
+
+    def saved(self, shape: Offset) -> Mix:
+        """By a thread that takes a box of points, and does once what they have in common."""
+        count = math.prod(shape)
+        mix = self.uniform * (count - 1)
+        for each, places in self.alike:
+            mix = mix + each * (count * len(places) - covered(places, shape))
+        return mix
+
+
+@functools.lru_cache(4096)
+def covered(places: frozenset[Offset], shape: Offset) -> int:
+    """How many there are about all the points of a box."""
+    box = list(itertools.product(*map(range, shape)))
+    return len({(i + a, j + b, k + c) for i, j, k in places for a, b, c in box})
 
 
 _outlines: WeakKeyDictionary[Program, Outline] = WeakKeyDictionary()
@@ -67,46 +99,60 @@ _outlines: WeakKeyDictionary[Program, Outline] = WeakKeyDictionary()
 
 def outline_of(program: Program) -> Outline:
     if program not in _outlines:
-        nodes = list(walk(program.body))
-        blocks = [program.body, *(block for node in nodes for block in node.blocks)]
-        points = [node.detail for node in program.body if node.op in ("load", "store")]
-        walls = [
-            (axis, abs(shift), point.field.walls[axis][shift > 0])
-            for point in points
-            for axis, shift in enumerate(point.offset)
-            if shift and point.field.walls[axis][shift > 0] not in ("ghost", "periodic")
-        ]
-        outline = Outline(
-            _streams(program),
-            any(point.component for point in points),
-            sum(wall == "fixed" for _, _, wall in walls),
-            tuple(sum(far for axis, far, _ in walls if axis == each) for each in range(3)),
-            {id(block): straight(block, program) for block in blocks},
-            _live_words(nodes, np.dtype(program.real).itemsize // 4),
-            max((sum(node.op == "fetch" for node in block) for block in blocks[1:]), default=0),
-            len(blocks) == 1 and not any(node.op in INDEXED for node in nodes),
-            sum(is_fence(node, program) for node in nodes),
-            bool(side_branches(program)),
-        )
-        _guess(outline, program.body, 1, set(), True)
-        _outlines[program] = outline
+        _outlines[program] = _outline(hoisted(program))
     return _outlines[program]
 
 
-def _guess(outline: Outline, block: Block, passes: float, varying: set[Node], top: bool) -> None:
+def _outline(program: Program) -> Outline:
+    nodes, differing = list(walk(program.body)), varying(program)
+    blocks = [program.body, *(block for node in nodes for block in node.blocks)]
+    counted = {id(node.blocks[1]) for node in nodes if node.op == "loop" and counter_of(node)}
+    points = [node.detail for node in nodes if node.op in ("load", "store")]
+    # A fetch is made again after any store.
+    same = [n for n in program.body if n not in differing and n.kind and n.op != "fetch"]
+    outline = Outline(
+        program.body,
+        _streams(program),
+        any(point.component for point in points),
+        _walled(points),
+        any(point.field.walls[0][0] == "periodic" for point in points),
+        {id(each): straight(each, program, differing, id(each) in counted) for each in blocks},
+        _live_words(nodes, np.dtype(program.real).itemsize // 4),
+        max((sum(node.op == "fetch" for node in block) for block in blocks[1:]), default=0),
+        len(blocks) == 1 and not any(node.op in INDEXED for node in nodes),
+        sum(is_fence(node, program) for node in nodes),
+        bool(side_branches(program)),
+        straight(same, program, differing, False).mix,
+        [(mix_of(node, program), frozenset(places)) for node, places in alike(program.body)],
+    )
+    _guess(outline, program.body, 1, differing, True)
+    return outline
+
+
+def _guess(outline: Outline, block: Block, passes: float, differing: set[Node], top: bool) -> None:
     """A branch on the data is taken by half of the warps, and a loop goes round a few times."""
     guess = outline.guess
     guess.mix += passes * outline.blocks[id(block)].mix
     guess.waits += passes * outline.blocks[id(block)].waits
     for node in block:
-        if node.op in ("index", "position", "load", "read") or varying.intersection(node.args):
-            varying.add(node)
-        if (node.op in INDEXED and node in varying) or (node.op in ("load", "store") and not top):
+        if (node.op in INDEXED and node in differing) or (node.op in ("load", "store") and not top):
             size = passes * np.dtype(memory_of(node).dtype).itemsize
             guess.read_bytes += size * (node.op in ("fetch", "load"))
             guess.written_bytes += size * (node.op not in ("fetch", "load"))
         for inner in node.blocks:
-            _guess(outline, inner, passes * _PASSES[node.op], varying, False)
+            _guess(outline, inner, passes * _PASSES[node.op], differing, False)
+
+
+def _walled(points: list[Point]) -> list[Walled]:
+    found = defaultdict(set)
+    for point in points:
+        for axis, shift in enumerate(point.offset):
+            if shift and (wall := point.field.walls[axis][shift > 0]) not in ("ghost", "periodic"):
+                found[point.field, point.component, axis, shift, wall].add(point.offset)
+    return [
+        Walled(axis, abs(shift), wall == "fixed", frozenset(offsets))
+        for (_, _, axis, shift, wall), offsets in found.items()
+    ]
 
 
 def _streams(program: Program) -> Counter[Stream]:

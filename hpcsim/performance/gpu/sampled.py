@@ -12,7 +12,7 @@ from hpcsim.kernels.form import Memory
 from hpcsim.kernels.schedule import Schedule
 from hpcsim.performance.gpu.geometry import Geometry
 from hpcsim.performance.gpu.instructions import FLOPS, ISSUED
-from hpcsim.performance.gpu.outline import outline_of
+from hpcsim.performance.gpu.outline import Outline
 from hpcsim.performance.gpu.reuse import KINDS, distinct, uses_of
 from hpcsim.performance.gpu.work import LINE, SECTOR, WARP, Work
 from hpcsim.performance.profile import GpuProfile
@@ -31,13 +31,13 @@ _MERGED = 0.77
 _AGAIN = 2.3
 
 
-def sampled_work(workload: Workload, schedule: Schedule, gpu: GpuProfile) -> Work:
+def sampled_work(workload: Workload, outline: Outline, schedule: Schedule, gpu: GpuProfile) -> Work:
     """Of all but the streams. A thread's planes are taken as if other threads had them."""
     shape = replace(schedule, depth=1, resident=0)
     known = workload.memo
     key = shape, gpu.l1.size_bytes, gpu.multiprocessors
     if key not in known:
-        known[key] = _Sample(workload, shape, gpu).work
+        known[key] = _Sample(workload, outline, shape, gpu).work
     return copy.deepcopy(known[key])
 
 
@@ -70,7 +70,9 @@ def _draw(workload: Workload, geometry: Geometry) -> tuple[HostArray, HostArray,
 class _Sample:
     """An instruction is one warp's pass through an access, for one of its threads' points."""
 
-    def __init__(self, workload: Workload, schedule: Schedule, gpu: GpuProfile) -> None:
+    def __init__(
+        self, workload: Workload, outline: Outline, schedule: Schedule, gpu: GpuProfile
+    ) -> None:
         self.workload, self.gpu, geometry = workload, gpu, Geometry(schedule, workload.box)
         self.work = work = Work(geometry.blocks)
         firsts, weights, size = _draw(workload, geometry)
@@ -88,10 +90,7 @@ class _Sample:
         waits, serial = np.zeros((2, self._count))
         accesses: dict[tuple[Memory, str], list[tuple[HostArray, ...]]] = defaultdict(list)
         for visit in trace(workload, points[:, inside]):
-            straight, own = (
-                outline_of(workload.program).blocks[id(visit.block)],
-                passes[visit.lanes],
-            )
+            straight, own = outline.blocks[id(visit.block)], passes[visit.lanes]
             repeats = np.zeros(self._count)
             np.maximum.at(repeats, own, visit.weights)
             work.mix += straight.mix * (repeats @ scales)

@@ -7,13 +7,9 @@ from collections import Counter, defaultdict
 from hpcsim.kernels.form import Offset
 from hpcsim.kernels.schedule import Frame
 from hpcsim.performance.gpu.geometry import Geometry, spanned
-from hpcsim.performance.gpu.instructions import ISSUED
+from hpcsim.performance.gpu.instructions import ISSUED, instructions
 from hpcsim.performance.gpu.outline import Outline, Stream, shifts
 from hpcsim.performance.gpu.work import LINE, SECTOR, Use, Work
-
-# Instructions, fitted to NVRTC's code: for an access with its address, more if it is to a later
-# component, for each coordinate that a wall may move, and for each read that a wall may replace.
-_ACCESS, _COMPONENT, _COORDINATE, _FIXED = 4, 2.2, 5.5, 1.5
 
 Row = tuple[int, int, int]
 """Of a block's footprint: its shift from the block's first row, and the shifts of its two ends."""
@@ -34,10 +30,16 @@ def add_streams(work: Work, outline: Outline, frame: Frame, geometry: Geometry) 
         work.slab_bytes += size / geometry.box.shape[0] * max(planes, depth)
         work.reread += size * max(0, planes / depth - 1)
     coordinates = sum(len({at[axis] for at in every} - {0}) for axis in range(3))
-    instructions = accesses * (_ACCESS + _COMPONENT * outline.components)
-    instructions += coordinates * _COORDINATE + outline.fixed_reads * width * depth * _FIXED
-    work.mix[ISSUED] += geometry.warps * instructions
-    work.serial += instructions
+    mix = instructions(
+        access=accesses,
+        component=accesses * outline.components,
+        stream=outline.streams.total() * outline.components,
+        place=len(every),
+        coordinate=coordinates,
+        fixed=width * depth * sum(len(each.offsets) for each in outline.walled if each.fixed),
+    )
+    work.mix += geometry.warps * mix
+    work.serial += mix[ISSUED]
 
 
 def _grain(frame: Frame, geometry: Geometry, threads: int) -> int:

@@ -41,7 +41,7 @@ class Work:
     reduces: bool = False
     fenced: bool = False
     """Its special functions branch, as `Outline.fences` says."""
-    mix: Mix = field(default_factory=lambda: np.zeros(4))
+    mix: Mix = field(default_factory=lambda: np.zeros(5))
     """Instructions of warps."""
     flops: float = 0
     l1_cycles: float = 0
