@@ -11,6 +11,7 @@ from kernels import CASES, HELD_OUT
 import hpcsim
 from hpcsim.performance.cost import cost
 from hpcsim.performance.gpu.counts import work_of
+from hpcsim.steps.workload import in_turn
 
 # A launch that takes under this share of its data from DRAM lives in L2. Its few bytes are noise.
 _RESIDENT = 0.1
@@ -52,7 +53,7 @@ def workloads_of(case, target):
     ):
         step = record(number)
         step.most_steps(target)  # Which tells a launch of the swaps that follow it.
-        return [launch.workload(target) for launch in step.launches]
+        return in_turn([each.workload(target) for each in step.launches], [1] * len(step.launches))
 
 
 def roofline(workloads, gpu):

@@ -17,8 +17,12 @@ from hpcsim.performance.workload import Workload
 
 INDEXED = "fetch", "put", "atomic"
 
-# The first rounds of a counted loop stand for all of them. Any other is followed to its end.
-_COUNTED_ROUNDS, _MOST_ROUNDS = 8, 1000
+# The first rounds of a counted loop stand for all of them. Any other is followed to its end, if it
+# and all loops together end within so many.
+_COUNTED_ROUNDS, _MOST_ROUNDS, _ROUNDS_IN_ALL = 8, 1024, 20_000
+
+# Its later rounds are noted ever more seldom: so many of them, each time that their number doubles.
+_NOTED_ROUNDS = 8
 
 _TYPES = {"bool": np.bool_, "int": np.int64, "real": np.float64, "complex": np.complex128}
 
@@ -125,11 +129,13 @@ class _Scope:
     def __init__(self, lanes: HostArray, weights: HostArray) -> None:
         self.lanes, self.weights = lanes, weights
         self.values: dict[Node, Any] = {}
-        self._outer: tuple[_Scope, HostArray] | None = None
+        self._outer: tuple[_Scope, HostArray | slice] | None = None
 
     def narrowed(self, chosen: HostArray) -> "_Scope":
-        inner = _Scope(self.lanes[chosen], self.weights[chosen])
-        inner._outer = self, chosen
+        """`chosen` rises."""
+        taken = slice(None) if chosen.size == self.lanes.size else chosen
+        inner = _Scope(self.lanes[taken], self.weights[taken])
+        inner._outer = self, taken
         return inner
 
     def __getitem__(self, node: Node) -> Any:
@@ -148,6 +154,7 @@ class _Tracer:
     def __init__(self, workload: Workload, points: HostArray) -> None:
         self.workload, self.points = workload, points
         self.visits: list[Visit] = []
+        self._noting, self._rounds = True, 0
         nodes = list(walk(workload.program.body))
         wanted = [n.args[0] for n in nodes if n.op in (*INDEXED, "if", "loop")]
         wanted += [n.args[1] for n in nodes if n.op == "fetch"]
@@ -162,9 +169,10 @@ class _Tracer:
     def run(self, block: Block, scope: _Scope) -> None:
         if not (block and scope.lanes.size):
             return
-        self.visits.append(visit := Visit(block, scope.lanes, scope.weights))
+        visit = Visit(block, scope.lanes, scope.weights)
+        self.visits += [visit] * self._noting
         for node in block:
-            if node.op in INDEXED:
+            if node.op in INDEXED and self._noting:
                 valid = scope[node.args[1]] if node.op == "fetch" else True
                 visit.items[node] = np.where(valid, scope.each(node.args[0]), -1)
             elif node.op in ("load", "store") and block is not self.workload.program.body:
@@ -183,10 +191,15 @@ class _Tracer:
 
     def _loop(self, loop: Node, outer: _Scope) -> None:
         (test, body), counter = loop.blocks, self._counters[loop]
-        going, weights = np.arange(outer.lanes.size), outer.weights
+        going, weights, noting = np.arange(outer.lanes.size), outer.weights, self._noting
         for number in range(_COUNTED_ROUNDS if counter else _MOST_ROUNDS):
+            if not counter and number and self._rounds > _ROUNDS_IN_ALL:
+                break
+            stands_for = 1 << max(0, (number // _NOTED_ROUNDS).bit_length() - 1)
+            self._noting = noting and number % stands_for == stands_for // 2
+            self._rounds += 1
             scope = outer.narrowed(going)
-            scope.weights = weights[going]
+            scope.weights = stands_for * weights[going]
             self.run(test, scope)
             chosen = np.flatnonzero(scope.each(loop.args[0]))
             if not chosen.size:
@@ -197,6 +210,7 @@ class _Tracer:
                 scope.weights = weights = weights * np.maximum(1, rounds / _COUNTED_ROUNDS)
             self.run(body, scope.narrowed(chosen))
             going = going[chosen]
+        self._noting = noting
 
     def _value(self, node: Node, scope: _Scope) -> Any:
         frame, slots = self.workload.frame, self.workload.slots

@@ -26,6 +26,8 @@ class Workload:
     """On a GPU, each launch sweeps the other way from the last."""
     moves: Moves = ()
     """Of the swaps between fused steps."""
+    beside_bytes: float = 0
+    """Of other arrays, that the other launches of its step go through before its next turn."""
     memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
     """What a model has found by reading the arrays, for other schedules and profiles."""
 

@@ -49,7 +49,9 @@ class Entry:
                 length = math.ceil(length * share)
             frame, box = Frame.line(length), Box((0, 0, 0), (1, rows, length))
         # One object for each block, so that its costs are worked out once.
-        return self._blocks.setdefault((frame, box), replace(self.workload, frame=frame, box=box))
+        beside = self.workload.beside_bytes * box.points / max(1, self.workload.box.points)
+        shared = replace(self.workload, frame=frame, box=box, beside_bytes=beside)
+        return self._blocks.setdefault((frame, box), shared)
 
     def halo(self, reads: GhostReads, shares: Shares) -> Halo | None:
         incoming: Counter[int] = Counter()

@@ -24,6 +24,7 @@ from hpcsim.steps.graph import graph_repeats
 from hpcsim.steps.launch import Launch
 from hpcsim.steps.step import Step
 from hpcsim.steps.values import Advance, Counter, Every, Reduction
+from hpcsim.steps.workload import in_turn
 
 # The boundary of a fused pass makes a further wave of blocks. Measured at 512³ on an H100.
 _SPLIT_SHARE = 0.2
@@ -50,6 +51,10 @@ class Outline:
             if frequency
         ]
         self.entries = [each for each in order if isinstance(each, Entry)]
+        workloads = [each.workload for each in self.entries]
+        frequencies = [each.frequency for each in self.entries]
+        for entry, workload in zip(self.entries, in_turn(workloads, frequencies)):
+            entry.workload = workload
         self._swaps = any(isinstance(each, Swap) for each in order)
         fresh: dict[Field, Reach] = {}
         for _ in range(3):  # Until it is as in a long run.

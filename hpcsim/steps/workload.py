@@ -1,13 +1,18 @@
 """Tell the model what lies behind a launch's argument words."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from hpcsim.devices.device import Array
-from hpcsim.kernels.form import Program
+from hpcsim.kernels.form import Program, walk
 from hpcsim.parallel.context import Context
 from hpcsim.parallel.field import Field
 from hpcsim.parallel.layout import Layout
+from hpcsim.performance.trace import INDEXED, memory_of
+from hpcsim.performance.workload import Workload
 from hpcsim.steps.arguments import words_of
 from hpcsim.steps.values import Chosen, Counter, Reduction, Subset
 
@@ -27,6 +32,25 @@ def slots_of(
     return tuple(
         arrays.get(word) if slot == "address" else word for slot, word in zip(program.slots, words)
     )
+
+
+def in_turn(workloads: Sequence[Workload], frequencies: Sequence[float]) -> list[Workload]:
+    """The launches of one step, each told what the others go through in a mean repeat."""
+    own, every = [], dict[int, float]()
+    for workload, frequency in zip(workloads, frequencies):
+        nodes = (n for n in walk(workload.program.body) if n.op in ("load", "store", *INDEXED))
+        arrays = (workload.slots[slot] for slot in {memory_of(node).slot for node in nodes})
+        own.append({_address(each): each.nbytes for each in arrays if each is not None})
+        every |= {at: max(every.get(at, 0), frequency * size) for at, size in own[-1].items()}
+    total = sum(every.values())
+    return [
+        replace(workload, beside_bytes=max(0, total - sum(every[at] for at in arrays)))
+        for workload, arrays in zip(workloads, own)
+    ]
+
+
+def _address(array: Array) -> int:
+    return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
 
 
 def _arrays(values: Sequence[Any], context: Context) -> Iterator[Array]:

@@ -129,7 +129,7 @@ def test_a_sample_finds_the_one_long_row_and_all_the_entries():
         counted = work(matrix.multiply, matrix.field(), matrix.field())
     stored = 8 * entries.nnz + (8 + 2 + 4) * size  # With the starts, the lengths and the vector.
     assert sum(use.read for use in counted.uses) == pytest.approx(stored, rel=0.1)
-    assert counted.longest[0] > longest
+    assert counted.longest[0] > longest / 4  # Up to four rounds wait together.
 
 
 def test_fused_steps_move_each_field_once_and_compute_their_margins_again():

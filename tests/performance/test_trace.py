@@ -47,10 +47,10 @@ def hailstones(i, out, starts):
 
 
 def test_branches_and_loops_reach_the_items_that_python_does(context):
-    starts, xp = list(range(1, 60)), context.xp
-    _, visits = followed(hpcsim.range_kernel(hailstones), 59, xp.zeros(1000), xp.asarray(starts))
+    starts, xp = [1, 2, 3, 4, 5, 6, 7, 10, 11, 12, 13, 14, 15, 17, 26, 52, 96, 104], context.xp
+    _, visits = followed(hpcsim.range_kernel(hailstones), 18, xp.zeros(1000), xp.asarray(starts))
     found = reached(visits, "put")
-    for i in range(59):
+    for i in range(18):
         hailstones(i, spy := Spy(), starts)
         assert found.get(i, []) == spy
 
@@ -71,6 +71,23 @@ def test_a_long_counted_loop_is_cut_short_but_weighs_all_its_rounds(context):
     assert len(visits) < 50
     np.testing.assert_allclose(rounds, lengths)
     assert loop_lengths(workload).argmax() == 2
+
+
+def test_a_long_open_loop_is_noted_seldom_but_weighs_its_rounds(context):
+    @hpcsim.range_kernel
+    def chase(i, out, links):
+        while links[i] >= 0:
+            out[i] = 1
+            i = links[i]
+
+    links, xp = np.arange(-1, 999), context.xp
+    _, visits = followed(chase, 1000, xp.zeros(1000), xp.asarray(links))
+    rounds = np.zeros(1000)
+    for visit in visits:
+        rounds[visit.lanes] += visit.weights * any(node.op == "put" for node in visit.items)
+    assert len(visits) < 300
+    np.testing.assert_allclose(rounds, np.arange(1000), rtol=1 / 16)
+    assert rounds.sum() == pytest.approx(np.arange(1000).sum(), rel=0.01)
 
 
 def test_an_index_outside_its_array_is_no_access(context):

@@ -50,7 +50,7 @@ def gpu_choice(workload: Workload, profile: Profile, most_steps: int = 1) -> Sch
     if (found := known.get(key)) is None:
         if len(known) >= _MOST_KEPT:
             del known[next(iter(known))]
-        blind = replace(workload, frame=frame, box=box, slots=(), moves=moves)
+        blind = replace(workload, frame=frame, box=box, slots=(), moves=moves, beside_bytes=0)
         found = known[key] = (
             _fused(blind, profile, most_steps) if most_steps > 1 else _plain(blind, profile)
         )

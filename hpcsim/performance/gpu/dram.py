@@ -43,9 +43,10 @@ def dram_traffic(workload: Workload, work: Work, wave: float, gpu: GpuProfile) -
     written = (1 - held) * sum(use.written + use.scattered for use in tables if use.written)
     room = _KEPT * size * max(0, 1 - table / (_TABLE * size))
 
-    footprint = sum(use.distinct for use in streams)
+    footprint = sum(use.distinct for use in streams) + workload.beside_bytes
     # A sweep begins with what the last one ended on, unless all its blocks run at once.
     turning = workload.alternates * max(0, 1 - (wave * footprint / (_LOST * _KEPT * size)) ** 2)
+    turning *= max(0, 1 - workload.beside_bytes / (_KEPT * size))
     kept = _kept(footprint, room, _LOST, turning)
     # Where each field's memory is found in the next launch.
     heirs = {old: new for new, old in work.moves or workload.moves}

@@ -49,9 +49,10 @@ class Fitted:
     l1s: float = 1.76
     thrashed: float = 0.514
 
-    # Over the profile's times: any instruction, one of double precision, a special function, a
-    # sector's atomic update, and one that waits for the last on its line.
+    # Over the profile's times: any instruction, one of logic, one of double precision, a special
+    # function, a sector's atomic update, and one that waits for the last on its line.
     issue: float = 1.03
+    logic: float = 1
     double: float = 1.41
     special: float = 0.722
     atomic: float = 1.08

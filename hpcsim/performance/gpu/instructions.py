@@ -50,8 +50,8 @@ COUNTS = {
     "report": (6.1, 3.2),
     "reduction": (29.8, 5.1),
     "extreme": (23.7, 19.6),
-    # A stencil's: an access with its address, more for a later component, and that one's start; a position, a
-    # coordinate that a wall may move, and a read that a wall may replace.
+    # A stencil's: an access with its address, more for a later component, and that one's start; a
+    # position, a coordinate that a wall may move, and a read that a wall may replace.
     "access": (2, 0.3),
     "component": (1.2, 1.1),
     "stream": (1.1, 1.1),

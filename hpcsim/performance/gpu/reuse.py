@@ -16,7 +16,7 @@ from hpcsim.performance.workload import Workload
 
 KINDS = {"fetch": "read", "load": "read", "put": "write", "store": "write", "atomic": "atomic"}
 
-_WINDOW_POINTS = 1 << 16
+_WINDOW_POINTS, _DRAWN_POINTS = 1 << 16, 1 << 15
 
 # DRAM is read in pairs of sectors. Where over half of a page is read, it is being streamed.
 _BURST, _PAGE = 64, 4096
@@ -59,8 +59,36 @@ def uses_of(
             if count * fresh.scattered > _CHANCE * moved[kind]:
                 scattered = max(scattered, count * fresh.scattered - moved[kind])
         read, written = (max(moved.get(k, 0), moved.get("atomic", 0)) for k in ("read", "write"))
+        if scattered:
+            if "reached" not in workload.memo:
+                workload.memo["reached"] = _reached_bytes(workload)
+            reached = workload.memo["reached"].get(memory, math.inf)
+            scattered += max(0, max(read, written) - reached)
+            read, written = min(read, reached), min(written, reached)
         uses.append(Use(read, written, max(read, written), scattered, memory.slot))
     return uses
+
+
+def _reached_bytes(workload: Workload) -> dict[Memory, float]:
+    """Of each array in the whole launch, from how often points drawn at random meet in a burst.
+
+    By Chao's estimate of the number of species (1984), the unseen are f1² / 2 f2, where f1 are
+    seen once and f2 twice.
+    """
+    box, found = workload.box, defaultdict(list)
+    drawn = distinct(np.random.default_rng(0).integers(0, box.points, _DRAWN_POINTS))
+    points = np.array(np.unravel_index(drawn, box.shape)) + np.array(box.start)[:, None]
+    for visit in trace(workload, points):
+        for node, items in visit.items.items():
+            made, memory = items >= 0, memory_of(node)
+            bursts = items[made] * np.dtype(memory.dtype).itemsize // _BURST
+            found[memory].append(bursts * _DRAWN_POINTS + visit.lanes[made])
+    reached = {}
+    for memory, parts in found.items():
+        _, seen = np.unique(distinct(np.concatenate(parts)) // _DRAWN_POINTS, return_counts=True)
+        unseen = np.sum(seen == 1) ** 2 / (2 * (1 + np.sum(seen == 2)))
+        reached[memory] = float(_BURST * (seen.size + unseen))
+    return reached
 
 
 def _fresh_bytes(workload: Workload, schedule: Schedule) -> dict[tuple[Memory, str], _Fresh]:

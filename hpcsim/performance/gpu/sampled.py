@@ -16,7 +16,7 @@ from hpcsim.performance.gpu.outline import Outline
 from hpcsim.performance.gpu.reuse import KINDS, distinct, uses_of
 from hpcsim.performance.gpu.work import LINE, SECTOR, WARP, Work
 from hpcsim.performance.profile import GpuProfile
-from hpcsim.performance.trace import loop_lengths, memory_of, trace
+from hpcsim.performance.trace import Visit, loop_lengths, memory_of, trace
 from hpcsim.performance.workload import Workload
 
 _SAMPLED_POINTS = 1 << 14
@@ -67,6 +67,16 @@ def _draw(workload: Workload, geometry: Geometry) -> tuple[HostArray, HostArray,
     return np.append(drawn, lengths.argmax() // points) * size, np.append(weights, 0), size
 
 
+def _traced(workload: Workload, points: HostArray) -> list[Visit]:
+    """The last trace is kept, since blocks of other sizes take the same points in another order."""
+    order = np.lexsort(points[::-1])
+    last, visits = workload.memo.get("traced", (None, []))
+    if not np.array_equal(last, points[:, order]):
+        visits = trace(workload, points[:, order])
+        workload.memo["traced"] = points[:, order], visits
+    return [replace(each, lanes=order[each.lanes]) for each in visits]
+
+
 class _Sample:
     """An instruction is one warp's pass through an access, for one of its threads' points."""
 
@@ -89,7 +99,7 @@ class _Sample:
         scales = np.repeat(self._weights, self._passes_in_block)
         waits, serial = np.zeros((2, self._count))
         accesses: dict[tuple[Memory, str], list[tuple[HostArray, ...]]] = defaultdict(list)
-        for visit in trace(workload, points[:, inside]):
+        for visit in _traced(workload, points[:, inside]):
             straight, own = outline.blocks[id(visit.block)], passes[visit.lanes]
             repeats = np.zeros(self._count)
             np.maximum.at(repeats, own, visit.weights)

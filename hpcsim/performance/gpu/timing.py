@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hpcsim.performance.gpu.dram import Dram
 from hpcsim.performance.gpu.fitted import FIT
-from hpcsim.performance.gpu.instructions import ISSUED, REAL, SPECIAL
+from hpcsim.performance.gpu.instructions import ISSUED, LOGIC, REAL, SPECIAL
 from hpcsim.performance.gpu.work import LINE, SECTOR, WARP, Work
 from hpcsim.performance.profile import GpuProfile
 
@@ -134,6 +134,7 @@ class Timing:
         pipes = softly(
             8,
             issued / rates.fp32_per_s,
+            FIT.logic * mix[LOGIC] / rates.integer_per_s,
             FIT.double * self.work.double * mix[REAL] / rates.fp64_per_s,
             FIT.special * mix[SPECIAL] / rates.special_per_s,
         )
