@@ -52,20 +52,22 @@ def uses_of(
     uses = []
     for memory, counts in accesses.items():
         itemsize, array = np.dtype(memory.dtype).itemsize, workload.slots[memory.slot]
-        size, moved, scattered = math.inf if array is None else array.size * itemsize, {}, 0.0
+        size, moved, apart = math.inf if array is None else array.size * itemsize, {}, 0.0
         for kind, count in counts.items():
             fresh = workload.memo["fresh", order].get((memory, kind), _Fresh(itemsize, 0))
             moved[kind] = min(size, max(fresh.seen, count * fresh.all))
-            if count * fresh.scattered > _CHANCE * moved[kind]:
-                scattered = max(scattered, count * fresh.scattered - moved[kind])
-        read, written = (max(moved.get(k, 0), moved.get("atomic", 0)) for k in ("read", "write"))
-        if scattered:
+            apart = max(apart, count * fresh.scattered)
+        reached = max(moved.values())
+        if apart > reached / _CHANCE:  # A short run cannot see how often these come back.
             if "reached" not in workload.memo:
                 workload.memo["reached"] = _reached_bytes(workload)
-            reached = workload.memo["reached"].get(memory, math.inf)
-            scattered += max(0, max(read, written) - reached)
-            read, written = min(read, reached), min(written, reached)
-        uses.append(Use(read, written, max(read, written), scattered, memory.slot))
+            reached = min(reached, workload.memo["reached"].get(memory, math.inf))
+        read, written = (
+            min(reached, max(moved.get(kind, 0), moved.get("atomic", 0)))
+            for kind in ("read", "write")
+        )
+        scattered = apart - reached if apart > _CHANCE * reached else 0
+        uses.append(Use(read, written, reached, scattered, memory.slot))
     return uses
 
 

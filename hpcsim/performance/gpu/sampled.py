@@ -193,8 +193,10 @@ def _bank_cycles(instructions: HostArray, items: HostArray, itemsize: int, count
     """For each instruction, the most words that it needs from one of L1's 32 banks."""
     size = max(4, itemsize)
     words, banks = distinct(instructions << 36 | items * itemsize // size % 2**36), LINE // size
-    used = np.bincount((words >> 36) * banks + words % banks, minlength=count * banks)
-    return used.reshape(count, banks).max(axis=1)
+    places, used = np.unique((words >> 36) * banks + words % banks, return_counts=True)
+    most = np.zeros(count, int)
+    np.maximum.at(most, places // banks, used)
+    return most
 
 
 def _repeats(instructions: HostArray, items: HostArray, itemsize: int, count: int) -> HostArray:
