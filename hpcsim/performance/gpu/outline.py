@@ -27,8 +27,8 @@ class Stream(NamedTuple):
     offsets: frozenset[Offset]
     """At which it is read."""
     stored: bool
-    fetched: bool
-    """The kernel also looks the field up by index, which brings the same sectors."""
+    fetched: int | None
+    """Its number, if the kernel also looks the field up by index."""
 
 
 class Walled(NamedTuple):
@@ -170,7 +170,7 @@ def _streams(program: Program) -> Counter[Stream]:
             np.dtype(memory.dtype).itemsize,
             frozenset(reads),
             (memory, component) in stored,
-            memory in fetched and (memory, 1) not in offsets,
+            component if memory in fetched else None,
         )
         for (memory, component), reads in offsets.items()
     )

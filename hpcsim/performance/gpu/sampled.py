@@ -126,6 +126,7 @@ class _Sample:
         self, accesses: dict[tuple[Memory, str], list[tuple[HostArray, ...]]], schedule: Schedule
     ) -> None:
         work, reads, updates = self.work, [], 0.0
+        work.gathered = gathered = set()
         fetches: dict[int, float] = {}
         totals: dict[Memory, dict[str, float]] = defaultdict(dict)
         for (memory, kind), found in accesses.items():
@@ -148,6 +149,9 @@ class _Sample:
             )
             if kind == "read":
                 fetches[memory.slot] = scales.sum()
+                if any(each.slot == memory.slot for each in self.workload.program.fields):
+                    components = distinct(items // self.workload.frame.storage).tolist()
+                    gathered |= {(memory.slot, each) for each in components}
                 owners = (sectors >> 32) % self._count // self._passes_in_block
                 reads.append((owners, memory.slot << 32 | sectors % 2**32, scales[sectors >> 32]))
                 continue

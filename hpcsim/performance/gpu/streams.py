@@ -22,10 +22,13 @@ def add_streams(work: Work, outline: Outline, frame: Frame, geometry: Geometry) 
         every |= (loads := shifts(stream.offsets, width, depth))
         accesses += count * (len(loads) + depth * stream.stored)
         _add_warps(work, stream, count, frame, geometry)
-        if not stream.fetched:
+        # Looking a component up by index brings the same sectors.
+        own = stream.slot, stream.fetched
+        fetched = stream.fetched is not None and (work.gathered is None or own in work.gathered)
+        if not fetched:
             _add_blocks(work, stream, count, frame, geometry)
         size, planes = count * points * stream.itemsize, len({at[0] for at in loads})
-        read, written = size * (bool(loads) and not stream.fetched), size * stream.stored
+        read, written = size * (bool(loads) and not fetched), size * stream.stored
         work.uses.append(Use(read, written, max(read, written), slot=stream.slot))
         work.slab_bytes += size / geometry.box.shape[0] * max(planes, depth)
         work.reread += size * max(0, planes / depth - 1)

@@ -80,6 +80,8 @@ class Work:
     moves: Moves = ()
     """Of the fields' memory, between this launch and the next."""
     uses: list[Use] = field(default_factory=list)
+    gathered: set[tuple[int, int]] | None = None
+    """The slots and components that are looked up by index, if the arrays have been read."""
     slab_bytes: float = 0
     """That a stencil touches before its next slab of planes reads some of them again."""
     reread: float = 0
