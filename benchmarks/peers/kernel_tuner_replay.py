@@ -1,10 +1,11 @@
-"""Kernel Tuner's simulation mode on a table of tuner.py: `python kernel_tuner_replay.py TABLE N`.
+"""Kernel Tuner's simulation mode on a table of tuner.py: `python kernel_tuner_replay.py N < TABLE`.
 
-Prints, as JSON, each strategy's median over 20 seeds of the least time found in N timings.
-Schedules that could not run are left out of its space, so they cost it nothing.
+TABLE is a JSON list of schedules, each with its seconds. Prints, as JSON, each strategy's median
+over 20 seeds of the least time found in N timings.
 """
 
 import contextlib
+import copy
 import json
 import math
 import random
@@ -17,6 +18,7 @@ from pathlib import Path
 
 import kernel_tuner
 import numpy as np
+from kernel_tuner.searchspace import Searchspace
 
 # greedy_ils is left out, since for some seeds it never ends.
 STRATEGIES = (
@@ -41,22 +43,19 @@ def rounded(schedule):
     return settings
 
 
-table, timings = json.loads(Path(sys.argv[1]).read_text()), int(sys.argv[2])
+table, timings = json.load(sys.stdin), int(sys.argv[1])
 rows, alike = [], Counter()
-for schedule, seconds in sorted(
-    table["seconds"], key=lambda row: (row[0].get("depth", 1), str(row[0]))
-):
-    if seconds:
-        settings = rounded(schedule)
-        key = frozenset(each for each in settings.items() if each[1])
-        rows.append((settings | {"variant": alike[key]}, seconds))
-        alike[key] += 1
+for schedule, seconds in sorted(table, key=lambda row: (row[0].get("depth", 1), str(row[0]))):
+    settings = rounded(schedule)
+    key = frozenset(each for each in settings.items() if each[1])
+    rows.append((settings | {"variant": alike[key]}, seconds))
+    alike[key] += 1
 values = {name: sorted({int(s.get(name, 0)) for s, _ in rows}) for row, _ in rows for name in row}
 parameters = {name: each for name, each in values.items() if len(each) > 1}
 times = {tuple(int(row.get(name, 0)) for name in parameters): seconds for row, seconds in rows}
 assert len(times) == len(rows)
 cache = {
-    "device_name": table["machine"],
+    "device_name": "GPU",
     "kernel_name": "kernel",
     "problem_size": 1,
     "tune_params_keys": list(parameters),
@@ -94,6 +93,15 @@ def least(strategy, seed, path):
     return min([times[key] for key in keys if key in times][:timings], default=max(times.values()))
 
 
+def built_once(*arguments, **options):
+    """Kernel Tuner would try every combination of settings again for each seed."""
+    if not space:
+        space.append(build(*arguments, **options))
+    return copy.deepcopy(space[0])
+
+
+space, build = [], Searchspace._Searchspace__build_searchspace
+Searchspace._Searchspace__build_searchspace = built_once
 warnings.simplefilter("ignore")
 with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
     (path := Path(folder, "cache.json")).write_text(json.dumps(cache))

@@ -75,6 +75,8 @@ class Work:
     """The waits and the instructions of the warp with the longest loop."""
     spilled: float = 0
     """Words that warps store and load again, for want of registers."""
+    pressure: float = 0
+    """The registers that a marching thread would like, over those that it may have."""
     code: float = 0
     """The instructions that a thread runs through before it repeats any."""
     moves: Moves = ()
