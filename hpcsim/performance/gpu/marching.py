@@ -15,10 +15,11 @@ from hpcsim.performance.gpu.outline import Outline, covered, outline_of
 from hpcsim.performance.gpu.work import LINE, SECTOR, WARP, Use, Work
 from hpcsim.performance.workload import Workload
 
-# Registers, fitted to NVRTC's counts, which they miss by 8% on average: for indices and addresses,
-# and then for each word that is held from turn to turn, is in the patch, is live within a point or
-# comes from a neighbour in a step, and for each step.
-_BASE, _HELD, _PATCH, _LIVE, _RECEIVED, _STEP = 18.5, 1.18, 1.33, 1.5, 0.28, 2.5
+# Registers, fitted to the fewest with which NVRTC spills none, which they miss by 7% on average:
+# for indices, and then for each word that is held from turn to turn, is live within a point or is
+# loaded in a turn; for each test of a wall across the planes and within them; and for each point
+# of each step, where functions branch.
+_BASE, _HELD, _LIVE, _LOADED, _ACROSS, _WITHIN, _FENCED = 11.5, 1.39, 1.09, 0.46, 0.79, 1.66, 0.38
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,14 @@ def march_of(workload: Workload, width: int, rows: int, steps: int) -> March:
         line = Pipeline(program, schedule, workload.moves)
         sizes = {version: np.dtype(each.dtype).itemsize for version, each in line.windows.items()}
         outline, unrolled = outline_of(program), unrolled_turns(program, line)
-        needed = _BASE + _HELD * line.registers + _STEP * steps
-        needed += _PATCH * width * rows * max(sizes.values()) / 4
+        loaded = [(v.item.field.memory.slot, size) for v, size in sizes.items() if not v.step]
+        across = sum(each.far for each in outline.walled if not each.axis) / max(1, len(loaded))
+        within = {each[:2] for each in outline.walled if each.axis}
+        needed = _BASE + _HELD * line.registers
         needed += _LIVE * outline.live_words * (1 + outline.side_branches)
-        needed += _RECEIVED * sum(size * readers for size, readers in line.words) / 4 / steps
+        needed += _LOADED * width * rows * sum(max(4, size) for _, size in loaded) / 4
+        needed += _ACROSS * steps * across + _FENCED * width * rows * steps * bool(outline.fences)
+        needed += _WITHIN * sum(far * (rows if axis == 1 else 1) for axis, far in within)
         known[key] = March(
             line.margins,
             line.reach[0],
@@ -72,7 +77,7 @@ def march_of(workload: Workload, width: int, rows: int, steps: int) -> March:
             line.registers * (unrolled < line.planes),
             line.words,
             round(needed),
-            [(v.item.field.memory.slot, size) for v, size in sizes.items() if not v.step],
+            loaded,
             [(item.field.memory.slot, sizes[v]) for item, v in line.flow.results.items()],
         )
     return known[key]
