@@ -119,15 +119,19 @@ class Trial:
     def prepare(self):
         self._choose()
         self._capture(_FEWEST_LAUNCHES)
-        if self.device.asynchronous:
-            graphs = self.count_for(_LEAST_SECONDS["gpu"], self.seconds(1))
-            if graphs > 1:
-                self._capture(min(_MOST_LAUNCHES, graphs * _FEWEST_LAUNCHES))
+        self.first_seconds = self.seconds(1)
+        graphs = self.count_for(_LEAST_SECONDS["gpu"], self.first_seconds)
+        if self.device.asynchronous and graphs > 1:
+            self._capture(min(_MOST_LAUNCHES, graphs * _FEWEST_LAUNCHES))
 
     def _capture(self, launches):
+        self.launches = launches
         self.step.rewrite(self.step.operations)
         with mock.patch("hpcsim.steps.graph._GRAPH_LAUNCHES", launches):
             self.step.prepare()
+
+    def recapture(self):
+        self._capture(self.launches)
 
     def heading(self):
         fused = self.step.schedule()
@@ -169,12 +173,13 @@ class Trial:
 
 
 def timed(trial, options):
-    seconds = trial.seconds(1)
-    count = trial.count_for(_LEAST_SECONDS[options.device], seconds)
-    again = 3 if options.device == "cpu" else 1 + (count > 1)
-    seconds = min(trial.seconds(count) for _ in range(again))
+    count = trial.count_for(_LEAST_SECONDS[options.device], trial.first_seconds)
+    samples = [trial.first_seconds] * (count == 1 and trial.launches == _FEWEST_LAUNCHES)
+    while len(samples) < (3 if options.device == "cpu" else 2):
+        samples.append(trial.seconds(count))
+    seconds = min(samples)
     if options.device == "gpu" and seconds < _SHORT_SECONDS:
-        others = (trial.prepare() or trial.seconds(count) for _ in range(_CAPTURES - 1))
+        others = (trial.recapture() or trial.seconds(count) for _ in range(_CAPTURES - 1))
         seconds = statistics.mean([seconds, *others])
     found = {"seconds": seconds}
     if options.energy and trial.schedule is None and trial.case[1] == "large":

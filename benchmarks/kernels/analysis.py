@@ -140,6 +140,45 @@ def tally(count):
     return recorded(_tally, count, random_array(512, dtype="int32"), random_array(count, 0, 512))
 
 
+def wide_tally(count):
+    """Into 8,192 bins."""
+    return recorded(_tally, count, random_array(8192), random_array(count, 0, 8192))
+
+
+@hpcsim.range_kernel
+def _add_rows(at, sums, table):
+    row, column = at
+    sums[column] += table[row, column]
+
+
+def column_sums(side):
+    return recorded(_add_rows, (side, side), random_array(side), random_array((side, side)))
+
+
+@hpcsim.range_kernel
+def _gather_charge(i, cells, places, charges):
+    cells[int(places[i])] += charges[i]
+
+
+def sorted_charges(count):
+    """Three to a cell, in order."""
+    places = hpcsim.default_context().xp.arange(count, dtype="float32") / 3
+    return recorded(
+        _gather_charge, count, random_array(count // 3 + 2), places, random_array(count)
+    )
+
+
+@hpcsim.range_kernel
+def _add_pixel(at, sums, image):
+    row, column = at
+    sums[row >> 5, column >> 3] += image[row, column]
+
+
+def patch_sums(side):
+    sums = random_array((side // 32 + 1, side // 8 + 1))
+    return recorded(_add_pixel, (side, side), sums, random_array((side, side)))
+
+
 @hpcsim.range_kernel
 def _climb(i, roots, parents):
     at = i

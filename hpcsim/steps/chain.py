@@ -115,7 +115,10 @@ class Chain:
         used = {self.fields[slot] for slot in self._flow.fields}
         if not (can_stream(self.program) and used >= set(self._sources)):
             return False
-        evolving = self._fields_of(Flow(self.program, 2, self.moves).evolving)
+        # Where no step reads what another wrote, a pass would have nothing to store.
+        if not (flow := Flow(self.program, 2, self.moves)).results:
+            return False
+        evolving = self._fields_of(flow.evolving)
         return set(self._whole(self._flow.stored)) >= set(self._written) and set(evolving) >= set(
             self._sources
         )

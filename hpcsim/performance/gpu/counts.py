@@ -37,7 +37,9 @@ def _shared(workload: Workload, schedule: Schedule, gpu: GpuProfile) -> Work:
     point.mix, point.flops = point.mix / plain.warps, point.flops / workload.box.points
     work = marching_work(workload, schedule, point)
     _spill(work, spilled(work.registers, most) * work.blocks * work.waits * schedule.threads / WARP)
-    work.pressure, work.registers = work.registers / most, min(work.registers, most)
+    work.pressure = work.registers / most
+    # Told how many blocks must fit, the compiler spends what that leaves.
+    work.registers = most if schedule.resident else min(work.registers, most)
     return work
 
 

@@ -56,6 +56,17 @@ class Fitted:
     double: float = 1.37
     special: float = 0.75
     atomic: float = 1.07
+    atomic_line: float = 0.1
+    atomic_repeat: float = 1
+    crowded: float = 1.8
+    crowded_repeat: float = 1
+    by_lines: float = 0.97
+    in_core: float = 3
+    in_pipes: float = 6
+    in_l2: float = 1.5
+    pressure: float = 0.85
+    l1_pressed: float = 1
+    l1_access: float = 0.3
     contended: float = 1.58
 
     # Code of so many instructions misses its caches half of the time. A miss takes more slots of

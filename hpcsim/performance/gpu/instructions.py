@@ -21,56 +21,59 @@ ISSUED, LOGIC, REAL, SPECIAL, FLOPS = range(5)
 # Those issued, and those of logic. Integers have 64 bits, which the compiler can often narrow.
 COUNTS = {
     # A kernel's operations.
-    "flag": (1.2, 1),
-    "compare": (1.1, 1),
+    "flag": (1.3, 1),
+    "compare": (1.1, 1.1),
     "choose": (1.1, 1),
-    "compare_integers": (1.5, 1.2),
-    "choose_integer": (0.4, 0.4),
-    "offset": (0.5, 0.4),
-    "add": (1.8, 1),
-    "scale": (1.8, 0.8),
-    "mul": (4, 1.1),
-    "bits": (1.4, 1.3),
-    "constant_quotient": (4.9, 1.3),
+    "compare_integers": (1.3, 1.1),
+    "choose_integer": (0.6, 0.6),
+    "offset": (0.4, 0.4),
+    "add": (2, 0.9),
+    "scale": (1.8, 0.7),
+    "mul": (3.9, 1.2),
+    "bits": (1.4, 1.2),
+    "constant_quotient": (4.6, 0.7),
     "quotient": (22, 10),
-    "index": (1.8, 1.2),
+    "index": (1.6, 1.1),
     "position": (1, -0),
-    "check": (1.4, 1.3),
-    "faulted": (5, 3),
-    "fetch": (1.9, 0.2),
-    "guard": (1.4, 0.5),
-    "put": (2, 0.4),
-    "atomic": (3.6, 1.2),
-    "branched_access": (1.4, 0.4),
-    "if": (2.7, 0.4),
+    "check": (1.8, 1.7),
+    "faulted": (6, 4.5),
+    "fetch": (1.8, 0.1),
+    "guard": (1.8, 1),
+    "put": (1.9, 0.2),
+    "atomic": (3.5, 1),
+    "branched_access": (1.4, 0.5),
+    "if": (3, 0.6),
     "loop": (2, 0),
+    # More within a loop, where integers stay wide and a check compares twice.
+    "wide_check": (2, 2),
+    "wide_fetch": (0, 0),
     # A thread's: to find its points, to report a fault, and its part in a reduction, with more for
     # a greatest or least value.
-    "thread": (45.5, 12.7),
-    "report": (6.1, 3.2),
-    "reduction": (29.8, 5.1),
-    "extreme": (23.7, 19.6),
+    "thread": (45.7, 13.2),
+    "report": (6.9, 3.3),
+    "reduction": (30.3, 5.2),
+    "extreme": (27.2, 24),
     # A stencil's: an access with its address, more for a later component, and that one's start; a
     # position, a coordinate that a wall may move, and a read that a wall may replace.
-    "access": (2, 0.3),
-    "component": (1.2, 1.1),
-    "stream": (1.1, 1.1),
-    "place": (2.5, 0.5),
-    "coordinate": (5.6, 3.7),
-    "fixed": (1.3, 1.3),
+    "access": (2.1, 0.4),
+    "component": (1.1, 1),
+    "stream": (1.2, 1.2),
+    "place": (2.8, 0.4),
+    "coordinate": (5.2, 3.6),
+    "fixed": (1.3, 1.2),
     # A marching thread's: its start, a turn, more for one that wraps around, an access to memory
     # and to shared memory, a register that ages by a move, and a put-off branch. Then a value that
     # a mirror or a fixed wall may replace, and a step's test for a wall.
     "march": (240, 80),
-    "turn": (7.7, 3),
-    "wrapped": (10.3, 4.6),
-    "plane_access": (5.4, 3.2),
-    "passed": (1.2, 0.1),
+    "turn": (8.3, 3),
+    "wrapped": (10.4, 4.2),
+    "plane_access": (5, 3.2),
+    "passed": (1.3, 0.1),
     "copied": (0.2, 0.1),
     "put_off": (0.7, 0.5),
     "mirrored": (0.8, 0.8),
     "replaced": (0.9, 0.9),
-    "wall": (1.1, 1.1),
+    "wall": (1.2, 1.2),
 }
 
 # Those issued, and those for the pipes of reals and of special functions: in single precision, and
@@ -106,6 +109,9 @@ _FREE = frozenset({"read", "assign", "part", "first_lane", "slot", "variable"})
 _ROUNDINGS = frozenset({"rint", "floor"})
 _COMPARISONS = frozenset({"lt", "le", "gt", "ge", "eq", "ne", "below"})
 
+# A warp has a unit of its own for integers that all its threads share, which leaves this much.
+_OWN_LOGIC = 0.4
+
 # Counted loops are unrolled up to four times, while they stay under so many instructions.
 _UNROLLED = 4, 200
 
@@ -127,16 +133,24 @@ class Straight:
     """The longest chain of fetches in which each must wait for the last."""
 
 
-def straight(block: Block, program: Program, varying: Container[Node], counted: bool) -> Straight:
-    """`counted` is for the body of a loop whose rounds are known as it starts."""
+def straight(
+    block: Block,
+    program: Program,
+    varying: Container[Node],
+    looped: bool = False,
+    counted: bool = False,
+) -> Straight:
+    """`looped` is within any loop. `counted` is the body of one whose rounds are known at first."""
     mix, ready, floor, top = np.zeros(5), dict[Node, int](), 0, block is program.body
     for node in block:
         if not top and node.op in ("load", "store"):
             mix += instructions(branched_access=1)
         else:
             own = mix_of(node, program)
-            # A warp has a unit of its own for integers that all its threads share.
-            own[LOGIC] *= node in varying or node.kind not in ("int", "bool")
+            if looped:
+                own += instructions(wide_check=node.op == "below", wide_fetch=node.op == "fetch")
+            if node not in varying and node.kind in ("int", "bool"):
+                own[LOGIC] *= _OWN_LOGIC
             mix += own
         after = max((ready.get(each, 0) for each in node.args), default=0)
         # L1 soon holds an item that all threads read.

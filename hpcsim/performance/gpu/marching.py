@@ -10,7 +10,8 @@ from hpcsim.kernels.form import Program
 from hpcsim.kernels.pipeline import Pipeline, unrolled_turns
 from hpcsim.kernels.schedule import Schedule
 from hpcsim.performance.gpu.geometry import spanned
-from hpcsim.performance.gpu.instructions import ISSUED, Mix, instructions
+from hpcsim.performance.gpu.instructions import ISSUED, Mix, instructions, mix_of
+from hpcsim.performance.gpu.optimised import steady
 from hpcsim.performance.gpu.outline import Outline, covered, outline_of
 from hpcsim.performance.gpu.work import LINE, SECTOR, WARP, Use, Work
 from hpcsim.performance.workload import Workload
@@ -39,6 +40,8 @@ class March:
     loaded: list[tuple[int, int]]
     """The field's slot and the size of an item, for each component that it loads."""
     stored: list[tuple[int, int]]
+    steady: Mix | None
+    """If all steps work on one plane: the part of a point's work that they have in common."""
 
     def core(self, schedule: Schedule) -> tuple[int, int]:
         across, down = schedule.block
@@ -69,6 +72,8 @@ def march_of(workload: Workload, width: int, rows: int, steps: int) -> March:
         needed += _LOADED * width * rows * sum(max(4, size) for _, size in loaded) / 4
         needed += _ACROSS * steps * across + _FENCED * width * rows * steps * bool(outline.fences)
         needed += _WITHIN * sum(far * (rows if axis == 1 else 1) for axis, far in within)
+        common = steady(program.body, {item.field for item in line.flow.evolving})
+        same = sum((mix_of(node, program) for node in common), instructions())
         known[key] = March(
             line.margins,
             line.reach[0],
@@ -79,6 +84,7 @@ def march_of(workload: Workload, width: int, rows: int, steps: int) -> March:
             round(needed),
             loaded,
             [(item.field.memory.slot, sizes[v]) for item, v in line.flow.results.items()],
+            same if steps > 1 and line.lags[1] == line.lags[-1] else None,
         )
     return known[key]
 
@@ -106,6 +112,7 @@ def marching_work(workload: Workload, schedule: Schedule, point: Work) -> Work:
 
     passed = [(max(4, size), 1 + readers) for size, readers in march.words]
     work.l1_bytes = turns * schedule.threads * sum(size * times for size, times in passed)
+    work.shared_accesses = turns * warps * sum(times for _, times in passed)
     grain = math.gcd(core[1], workload.frame.origin, *workload.frame.strides)
     tile_rows, tile_columns = schedule.block[1] * rows, schedule.block[0] * width
     for slot, size in march.loaded:
@@ -141,17 +148,20 @@ def _turn(march: March, outline: Outline, schedule: Schedule, point: Mix) -> Mix
         reach[fixed] += far * covered(offsets, (1, rows, 1 if axis == 2 else width))
     # Near a wall, each point has its own view of its neighbours.
     shared = outline.uniform * (width * rows - 1)
-    if not outline.walled:
+    if not outline.walled and march.steady is None:
         shared = outline.saved((march.unrolled, rows, width)) / march.unrolled
     tests = sum(rows if axis == 1 else 1 for axis, _ in {each[:2] for each in outline.walled})
-    return steps * (point * width * rows - shared) + instructions(
+    body, near_walls = steps * (point * width * rows - shared), steps
+    if march.steady is not None:
+        body, near_walls = body - (steps - 1) * width * rows * march.steady, 1
+    return body + instructions(
         turn=1,
         wrapped=outline.wraps,
         plane_access=rows * (len(march.loaded) + len(march.stored)),
         passed=sum(1 + readers for _, readers in march.words),
         copied=march.copied,
         put_off=steps * width * rows * outline.side_branches,
-        mirrored=steps * words * reach[False],
+        mirrored=near_walls * words * reach[False],
         replaced=steps * words * reach[True],
-        wall=steps * tests,
+        wall=near_walls * tests,
     )

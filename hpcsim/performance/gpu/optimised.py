@@ -2,9 +2,10 @@
 
 import itertools
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import replace
 
-from hpcsim.kernels.form import EFFECTS, Block, Node, Offset, Program, walk
+from hpcsim.kernels.form import EFFECTS, Block, GridField, Node, Offset, Program, walk
 
 _BOUND = EFFECTS | {"read", "assign", "if", "loop", "faulted"}
 _OF_THE_POINT = frozenset({"index", "position", "load", "atomic"})
@@ -42,6 +43,19 @@ def varying(program: Program) -> set[Node]:
             if node.op in _OF_THE_POINT or not found.isdisjoint(node.args):
                 found.add(node.args[0] if node.op == "assign" else node)
     return found
+
+
+def steady(block: Block, changing: Container[GridField]) -> Block:
+    """What is the same in each of several fused steps. Each of those has its own arguments."""
+    found: dict[Node, None] = {}
+    for node in block:
+        if node.op in _BOUND | {"slot", "fetch"} or (
+            node.op == "load" and node.detail.field in changing
+        ):
+            continue
+        if all(each in found or each.op == "constant" for each in node.args):
+            found[node] = None
+    return list(found)
 
 
 def alike(block: Block) -> list[tuple[Node, list[Offset]]]:

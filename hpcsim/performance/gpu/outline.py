@@ -106,7 +106,9 @@ def outline_of(program: Program) -> Outline:
 def _outline(program: Program) -> Outline:
     nodes, differing = list(walk(program.body)), varying(program)
     blocks = [program.body, *(block for node in nodes for block in node.blocks)]
-    counted = {id(node.blocks[1]) for node in nodes if node.op == "loop" and counter_of(node)}
+    loops = [node for node in nodes if node.op == "loop"]
+    looped = {id(block) for node in walk(loops) for block in node.blocks}
+    counted = {id(node.blocks[1]) for node in loops if counter_of(node)}
     points = [node.detail for node in nodes if node.op in ("load", "store")]
     # A fetch is made again after any store.
     same = [n for n in program.body if n not in differing and n.kind and n.op != "fetch"]
@@ -116,13 +118,16 @@ def _outline(program: Program) -> Outline:
         any(point.component for point in points),
         _walled(points),
         any(point.field.walls[0][0] == "periodic" for point in points),
-        {id(each): straight(each, program, differing, id(each) in counted) for each in blocks},
+        {
+            id(each): straight(each, program, differing, id(each) in looped, id(each) in counted)
+            for each in blocks
+        },
         _live_words(nodes, np.dtype(program.real).itemsize // 4),
         max((sum(node.op == "fetch" for node in block) for block in blocks[1:]), default=0),
         len(blocks) == 1 and not any(node.op in INDEXED for node in nodes),
         sum(is_fence(node, program) for node in nodes),
         bool(side_branches(program)),
-        straight(same, program, differing, False).mix,
+        straight(same, program, differing).mix,
         [(mix_of(node, program), frozenset(places)) for node, places in alike(program.body)],
     )
     _guess(outline, program.body, 1, differing, True)

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from hpcsim.kernels.schedule import Schedule
 from hpcsim.performance.gpu.outline import Outline, shifts
-from hpcsim.performance.gpu.work import WARP
+from hpcsim.performance.gpu.work import SCHEDULERS, WARP
 from hpcsim.performance.profile import GpuProfile
 
 MOST_REGISTERS = 255
 
 # Registers are given out to a warp in eights, from the files of four schedulers. The driver keeps
 # this much shared memory for each block.
-_GRAIN, _SCHEDULERS, _RESERVED_BYTES = 8, 4, 1024
+_GRAIN, _RESERVED_BYTES = 8, 1024
 
 # Fitted to NVRTC's counts, which they miss by 11% on average: those for indices and addresses; the
 # share of the typed form's live values that is left once the compiler has reordered them, for one
@@ -76,7 +76,7 @@ def spilled(needed: float, most: int) -> float:
 def allowed(schedule: Schedule, gpu: GpuProfile) -> int:
     """By the kernel's launch bounds."""
     warps = math.ceil(schedule.threads / WARP) * max(1, schedule.resident)
-    each = gpu.registers_per_multiprocessor // _SCHEDULERS // math.ceil(warps / _SCHEDULERS) // WARP
+    each = gpu.registers_per_multiprocessor // SCHEDULERS // math.ceil(warps / SCHEDULERS) // WARP
     return max(2 * _GRAIN, min(MOST_REGISTERS, each // _GRAIN * _GRAIN))
 
 
@@ -86,6 +86,6 @@ def resident_blocks(threads: int, registers: int, shared_bytes: int, gpu: GpuPro
     return min(
         gpu.blocks_per_multiprocessor,
         gpu.threads_per_multiprocessor // WARP // warps,
-        gpu.registers_per_multiprocessor // _SCHEDULERS // of_warp * _SCHEDULERS // warps,
+        gpu.registers_per_multiprocessor // SCHEDULERS // of_warp * SCHEDULERS // warps,
         gpu.shared_bytes_per_multiprocessor // (shared_bytes + _RESERVED_BYTES),
     )

@@ -41,9 +41,12 @@ def distinct(keys: HostArray) -> HostArray:
 
 
 def uses_of(
-    workload: Workload, schedule: Schedule, accesses: dict[Memory, dict[str, float]]
+    workload: Workload, schedule: Schedule, accesses: dict[Memory, dict[str, float]], wave: int
 ) -> list[Use]:
-    """`accesses` counts the launch's own, by kind. What is streamed again is taken to hit."""
+    """`accesses` counts the launch's own, by kind, and `wave` the points that run at once.
+
+    What is streamed again is taken to hit.
+    """
     order = Schedule()
     if schedule.by_bands and not schedule.flat:
         order = Schedule(block=schedule.block, flat=False, by_bands=True)
@@ -53,9 +56,12 @@ def uses_of(
     for memory, counts in accesses.items():
         itemsize, array = np.dtype(memory.dtype).itemsize, workload.slots[memory.slot]
         size, moved, apart = math.inf if array is None else array.size * itemsize, {}, 0.0
+        at_once, points = 0.0, workload.box.points
         for kind, count in counts.items():
             fresh = workload.memo["fresh", order].get((memory, kind), _Fresh(itemsize, 0))
             moved[kind] = min(size, max(fresh.seen, count * fresh.all))
+            further = max(0, min(1, wave / points) - _WINDOW_POINTS / points)
+            at_once = max(at_once, fresh.seen + further * count * fresh.all)
             apart = max(apart, count * fresh.scattered)
         reached = max(moved.values())
         if apart > reached / _CHANCE:  # A short run cannot see how often these come back.
@@ -67,7 +73,7 @@ def uses_of(
             for kind in ("read", "write")
         )
         scattered = apart - reached if apart > _CHANCE * reached else 0
-        uses.append(Use(read, written, reached, scattered, memory.slot))
+        uses.append(Use(read, written, reached, scattered, memory.slot, min(reached, at_once)))
     return uses
 
 

@@ -27,9 +27,6 @@ _RUN = 1024
 # Of a warp's stores to a sector that it has just stored to, L1 merges about this share.
 _MERGED = 0.77
 
-# An atomic update of a word that another lane has just updated takes this many times as long.
-_AGAIN = 2.3
-
 
 def sampled_work(workload: Workload, outline: Outline, schedule: Schedule, gpu: GpuProfile) -> Work:
     """Of all but the streams. A thread's planes are taken as if other threads had them."""
@@ -125,7 +122,7 @@ class _Sample:
     def _count_accesses(
         self, accesses: dict[tuple[Memory, str], list[tuple[HostArray, ...]]], schedule: Schedule
     ) -> None:
-        work, reads, updates = self.work, [], 0.0
+        work, reads = self.work, []
         work.gathered = gathered = set()
         fetches: dict[int, float] = {}
         totals: dict[Memory, dict[str, float]] = defaultdict(dict)
@@ -161,16 +158,16 @@ class _Sample:
                 work.store(weights.sum() * itemsize, in_sectors, in_lines)
             else:
                 again = np.dot(scales, _repeats(instructions, items, itemsize, scales.size))
-                work.atomic_sectors += in_sectors + _AGAIN * again
-                updates += in_sectors
+                work.atomic_sectors += in_sectors
+                work.atomic_lines += in_lines
+                work.atomic_repeats += again
                 work.contended = max(work.contended, _busiest(items, weights))
         if reads:
             self._count_misses(fetches, *map(np.concatenate, zip(*reads)))
-        work.uses = uses_of(self.workload, schedule, totals)
-        updated = sum(
-            u.written for u, kinds in zip(work.uses, totals.values()) if "atomic" in kinds
-        )
-        work.contended = max(work.contended, updates / max(1, updated / LINE))
+        wave = self.gpu.multiprocessors * self.gpu.threads_per_multiprocessor * schedule.width
+        work.uses = uses_of(self.workload, schedule, totals, wave)
+        updated = [use for use, kinds in zip(work.uses, totals.values()) if "atomic" in kinds]
+        work.crowded_lines = max(1, sum(use.at_once for use in updated) / LINE)
 
     def _count_misses(
         self, fetches: dict[int, float], blocks: HostArray, sectors: HostArray, weights: HostArray

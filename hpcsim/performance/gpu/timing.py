@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hpcsim.performance.gpu.dram import Dram
 from hpcsim.performance.gpu.fitted import FIT
 from hpcsim.performance.gpu.instructions import ISSUED, LOGIC, REAL, SPECIAL
-from hpcsim.performance.gpu.work import LINE, SECTOR, WARP, Work
+from hpcsim.performance.gpu.work import LINE, SCHEDULERS, SECTOR, WARP, Work
 from hpcsim.performance.profile import GpuProfile
 
 _NEWTON_STEPS = 6
@@ -61,8 +61,7 @@ class Timing:
             "L2": self._l2(),
             "L1": self._l1(),
             "arithmetic": self._arithmetic(),
-            "atomics": FIT.atomic * work.atomic_sectors / gpu.rates.scattered_atomic_per_s
-            + FIT.contended * work.contended / gpu.rates.contended_atomic_per_s,
+            "atomics": self._atomics(),
             "latency": max(self._waves * self._life(self.dram.missed), self._longest()),
             "blocks": work.blocks / gpu.blocks_per_s,
             "launch": self._launch(),
@@ -98,7 +97,7 @@ class Timing:
         busy = (
             (self._dram(read, written, missed), FIT.at_dram),
             (softly(4, limits["L2"], limits["atomics"]), FIT.at_l2),
-            (softly(2.5, limits["L1"], limits["arithmetic"]), FIT.at_core),
+            (softly(FIT.in_core, limits["L1"], limits["arithmetic"]), FIT.at_core),
         )
         queues = ((each, 1 + free * (FIT.least + share * customers)) for each, share in busy)
         return bare * life + queued(max(0, self._waves - bare) * life, *queues)
@@ -118,7 +117,18 @@ class Timing:
         read = FIT.l2_read * work.l2_read + FIT.l2_request * self._requests
         written = FIT.l2_written * work.l2_written + FIT.l2_store * work.l2_stores
         written += FIT.l2_partial * work.partial_sectors + FIT.l2_spill * work.spilled
-        return softly(2, read / level.read_bytes_per_s, written / level.write_bytes_per_s)
+        return softly(FIT.in_l2, read / level.read_bytes_per_s, written / level.write_bytes_per_s)
+
+    def _atomics(self) -> float:
+        """Updates of one line wait for each other, and those of a few lines have few slices."""
+        work, rates = self.work, self.gpu.rates
+        spread = FIT.atomic * work.atomic_sectors + FIT.atomic_repeat * work.atomic_repeats
+        spread = spread + FIT.atomic_line * work.atomic_lines
+        crowded = FIT.crowded * work.atomic_sectors + FIT.crowded_repeat * work.atomic_repeats
+        in_turn = max(FIT.contended * work.contended, crowded / work.crowded_lines**FIT.by_lines)
+        return softly(
+            3, spread / rates.scattered_atomic_per_s, in_turn / rates.contended_atomic_per_s
+        )
 
     def _l1(self) -> float:
         work = self.work
@@ -126,19 +136,25 @@ class Timing:
         cycles = max(each * work.l1_cycles, FIT.l1_tag * work.l1_lines)
         cycles += FIT.l1_miss * self._requests + FIT.l1_store * work.l2_stores
         cycles += FIT.l1_fill * work.l2_read / LINE
+        if work.marches:  # Near its limit of registers, a thread loads some again in each turn.
+            short = max(0, work.pressure - FIT.pressure) * work.registers
+            cycles += FIT.l1_pressed * short * work.blocks * work.warps * work.waits
+            cycles += FIT.l1_access * work.shared_accesses
         return self._uneven * cycles * LINE / self.gpu.l1.read_bytes_per_s
 
     def _arithmetic(self) -> float:
         mix, rates = self.work.mix, self.gpu.rates
         issued = FIT.issue * mix[ISSUED] * (1 + FIT.uncached_issue * self._uncached)
         pipes = softly(
-            8,
+            FIT.in_pipes,
             issued / rates.fp32_per_s,
             FIT.logic * mix[LOGIC] / rates.integer_per_s,
             FIT.double * self.work.double * mix[REAL] / rates.fp64_per_s,
             FIT.special * mix[SPECIAL] / rates.special_per_s,
         )
-        return self._uneven * WARP * pipes
+        # A marching block stays for long, and its warps may not divide evenly among the schedulers.
+        held = self._at_once * self.work.warps / SCHEDULERS
+        return self._uneven * WARP * pipes * (math.ceil(held) / held if self.work.marches else 1)
 
     def _life(self, missed: float) -> float:
         """Of a block that has the GPU to itself."""

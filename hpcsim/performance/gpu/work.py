@@ -8,6 +8,7 @@ from hpcsim.kernels.pipeline import Moves
 from hpcsim.performance.gpu.instructions import Mix
 
 WARP, SECTOR, LINE = 32, 32, 128
+SCHEDULERS = 4
 
 
 @dataclass
@@ -21,6 +22,8 @@ class Use:
     """Further reads, in no order, which hit only what L2 happens to hold."""
     slot: int = 0
     """Of the array's address, by which swaps are followed. No array has the first."""
+    at_once: float = 0
+    """The part of `distinct` that one wave of blocks reaches."""
 
 
 @dataclass
@@ -59,8 +62,13 @@ class Work:
     unread_sectors: float = 0
     """Those among them of a field that the launch does not read."""
     atomic_sectors: float = 0
+    atomic_lines: float = 0
+    atomic_repeats: float = 0
+    """How often an instruction returns to a sector, since its lanes share a word there."""
+    crowded_lines: float = 1
+    """Over which the updates of a wave of blocks are spread."""
     contended: float = 0
-    """The atomics on the busiest word or, if that is more, on a mean line."""
+    """The atomics on the busiest word."""
     spread: float = 0
     """The standard deviation of the blocks' instructions, over their mean."""
     loop_bytes: float = 0
@@ -77,6 +85,8 @@ class Work:
     """Words that warps store and load again, for want of registers."""
     pressure: float = 0
     """The registers that a marching thread would like, over those that it may have."""
+    shared_accesses: float = 0
+    """Of warps, to shared memory."""
     code: float = 0
     """The instructions that a thread runs through before it repeats any."""
     moves: Moves = ()
