@@ -7,7 +7,7 @@ from hpcsim.kernels.schedule import Schedule
 from hpcsim.performance.gpu.geometry import Geometry
 from hpcsim.performance.gpu.guessed import guessed_work
 from hpcsim.performance.gpu.instructions import ISSUED, instructions
-from hpcsim.performance.gpu.marching import marching_work
+from hpcsim.performance.gpu.marching import SPARE_REGISTERS, marching_work
 from hpcsim.performance.gpu.outline import outline_of
 from hpcsim.performance.gpu.registers import allowed, registers, spilled
 from hpcsim.performance.gpu.sampled import sampled_work
@@ -38,8 +38,7 @@ def _shared(workload: Workload, schedule: Schedule, gpu: GpuProfile) -> Work:
     work = marching_work(workload, schedule, point)
     _spill(work, spilled(work.registers, most) * work.blocks * work.waits * schedule.threads / WARP)
     work.pressure = work.registers / most
-    # Told how many blocks must fit, the compiler spends what that leaves.
-    work.registers = most if schedule.resident else min(work.registers, most)
+    work.registers = min(work.registers + SPARE_REGISTERS, most)
     return work
 
 

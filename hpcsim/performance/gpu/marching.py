@@ -22,6 +22,9 @@ from hpcsim.performance.workload import Workload
 # of each step, where functions branch.
 _BASE, _HELD, _LIVE, _LOADED, _ACROSS, _WITHIN, _FENCED = 11.5, 1.39, 1.09, 0.46, 0.79, 1.66, 0.38
 
+SPARE_REGISTERS = 10
+"""That the compiler also takes where it may, to have more instructions in flight."""
+
 
 @dataclass(frozen=True)
 class March:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hpcsim.kernels.pipeline import can_stream
 from hpcsim.kernels.schedule import DEEPEST_MARCH, Schedule, aligned_width, is_wide
-from hpcsim.performance.gpu.marching import March, march_of
+from hpcsim.performance.gpu.marching import SPARE_REGISTERS, March, march_of
 from hpcsim.performance.gpu.outline import outline_of
 from hpcsim.performance.gpu.registers import (
     MOST_REGISTERS,
@@ -111,7 +111,9 @@ def _depths(workload: Workload, march: March, shape: Schedule, gpu: GpuProfile) 
     most = allowed(shape, gpu)
     if spilled(march.registers, most) or shared > gpu.shared_bytes_per_block:
         return []
-    resident = resident_blocks(shape.threads, min(most, march.registers), shared, gpu)
+    resident = resident_blocks(
+        shape.threads, min(most, march.registers + SPARE_REGISTERS), shared, gpu
+    )
     tiles = math.prod(math.ceil(n / each) for n, each in zip(plane, march.core(shape)))
     wave, turns = max(1, resident) * gpu.multiprocessors, {}
     for waves in _WAVES:

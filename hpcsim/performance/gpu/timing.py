@@ -144,7 +144,8 @@ class Timing:
 
     def _arithmetic(self) -> float:
         mix, rates = self.work.mix, self.gpu.rates
-        issued = FIT.issue * mix[ISSUED] * (1 + FIT.uncached_issue * self._uncached)
+        each = FIT.march_issue if self.work.marches else FIT.issue
+        issued = each * mix[ISSUED] * (1 + FIT.uncached_issue * self._uncached)
         pipes = softly(
             FIT.in_pipes,
             issued / rates.fp32_per_s,
