@@ -5,7 +5,6 @@ import math
 from hpcsim.kernels.schedule import FOLDING, Schedule
 from hpcsim.performance.gpu.counts import work_of
 from hpcsim.performance.gpu.dram import dram_traffic
-from hpcsim.performance.gpu.fitted import FIT
 from hpcsim.performance.gpu.instructions import ISSUED, REAL
 from hpcsim.performance.gpu.registers import resident_blocks
 from hpcsim.performance.gpu.timing import Timing
@@ -19,29 +18,30 @@ def gpu_cost(workload: Workload, schedule: Schedule, profile: Profile) -> Cost:
     assert isinstance(gpu, GpuProfile)
     if not workload.box.points:
         return Cost(gpu.graph_launch_s, dict.fromkeys(("L1", "L2", "DRAM"), 0), {"launch": 0}, 0)
-    work = work_of(workload, schedule, gpu)
-    resident = max(1, resident_blocks(schedule.threads, work.registers, work.shared_bytes, gpu))
-    dram = dram_traffic(workload, work, min(1, resident * gpu.multiprocessors / work.blocks), gpu)
-    timing = Timing(work, dram, resident, gpu)
-    folding = sum(
-        FIT.fold * gpu.graph_launch_s + blocks / gpu.blocks_per_s
-        for blocks in folds(work.blocks if workload.program.totals else 1)
-    )
-    seconds, limits = timing.seconds() + folding, timing.limits
-    limits["launch"] += folding
+    timing = timing_of(workload, schedule, gpu)
+    work, dram, seconds = timing.work, timing.dram, timing.seconds()
     moved = {
         "L1": work.l1_bytes,
-        "L2": work.l2_read + work.l2_written,
+        "L2": timing.l2_read + work.l2_written,
         "DRAM": dram.read + dram.written,
     }
     steps = schedule.steps
     return Cost(
         float(seconds / steps),
         {level: float(each / steps) for level, each in moved.items()},
-        {name: float(each / steps) for name, each in limits.items()},
+        {name: float(each / steps) for name, each in timing.limits.items()},
         float(work.flops / steps),
         float(_joules(work, moved, seconds, gpu) / steps),
     )
+
+
+def timing_of(workload: Workload, schedule: Schedule, gpu: GpuProfile) -> Timing:
+    work = work_of(workload, schedule, gpu)
+    folding = folds(work.blocks if workload.program.totals else 1)
+    work.folds, work.folding_blocks = len(folding), sum(folding)
+    resident = max(1, resident_blocks(schedule.threads, work.registers, work.shared_bytes, gpu))
+    dram = dram_traffic(workload, work, min(1, resident * gpu.multiprocessors / work.blocks), gpu)
+    return Timing(work, dram, resident, gpu)
 
 
 def folds(partials: int) -> list[int]:

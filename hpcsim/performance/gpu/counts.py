@@ -26,6 +26,7 @@ _LATER_BATCH = 0.3
 def work_of(workload: Workload, schedule: Schedule, gpu: GpuProfile) -> Work:
     work = (_shared if schedule.shared else _plain)(workload, schedule, gpu)
     work.fenced = outline_of(workload.program).fences > 0
+    work.loops = bool(workload.program.operations["loop"])
     work.warps, work.width = math.ceil(schedule.threads / WARP), schedule.width
     work.double, work.reduces = workload.program.real == "float64", bool(workload.program.totals)
     return work
@@ -62,8 +63,8 @@ def _plain(workload: Workload, schedule: Schedule, gpu: GpuProfile) -> Work:
     if workload.program.operations["loop"]:
         work.waits *= held.fetch_batches
         work.longest = work.longest[0] * held.fetch_batches, work.longest[1]
-    else:  # Its blocks are much alike, and use a line at once or not at all.
-        work.longest, work.spread, work.loop_bytes = (0, 0), 0, 0
+    else:  # Its blocks are much alike.
+        work.longest, work.spread = (0, 0), 0
     if any(stream.offsets for stream in outline.streams):  # The first fetches go with the loads.
         work.waits = max(1, work.waits) + _LATER_BATCH * (held.batches - 1)
     _spill(work, held.spilled * geometry.warps)

@@ -9,13 +9,13 @@ from hpcsim.performance.workload import Workload
 # Shares of L2's size, from Nsight Compute's counts: what one launch leaves there for the next; what
 # it holds of a table that all multiprocessors read, and so both of its halves; and what may wait
 # there to be written back.
-_KEPT, _TABLE, _DIRTY = 0.55, 0.42, 0.41
+_KEPT, _TABLE, _DIRTY = 0.545, 0.41, 0.45
 
 # Data that is visited in the same order each time is all lost at this many times the room.
-_LOST, _DIRTY_LOST = 1.9, 2.35
+_LOST, _DIRTY_LOST = 2.25, 2.45
 
 # A field that one launch writes and the next reads outlasts the others by this much.
-_HANDED_ON = 1.13
+_HANDED_ON = 1.17
 
 
 class Dram(NamedTuple):
@@ -71,6 +71,9 @@ def dram_traffic(workload: Workload, work: Work, wave: float, gpu: GpuProfile) -
         written += use.written * (1 - waits)
     missed = max(0, 1 - saved / read) if read else 0
     again = work.reread * (1 - _kept(work.slab_bytes, _KEPT * size, _LOST, 0))
+    # A thread comes back for its next point when a whole wave has been through its first.
+    at_once = sum(use.at_once for use in work.uses)
+    again += missed * work.l2_again * (1 - _kept(at_once, _KEPT * size, _LOST, 0))
     return Dram(missed * read + again + scattered, written, scattered, missed, stored, turning)
 
 

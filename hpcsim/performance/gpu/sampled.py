@@ -87,7 +87,7 @@ class _Sample:
         points, inside = geometry.points((np.arange(size)[:, None] + firsts).ravel())
         self._weights = np.tile(weights, size)
         self._weights *= workload.box.points / (self._weights @ inside.sum(axis=(1, 2)))
-        self._runs = firsts.size
+        self._runs, self._width = firsts.size, schedule.width
         block, thread, lane = np.nonzero(inside)
         warps = schedule.threads // WARP
         self._passes_in_block = warps * schedule.width
@@ -149,7 +149,7 @@ class _Sample:
                 if any(each.slot == memory.slot for each in self.workload.program.fields):
                     components = distinct(items // self.workload.frame.storage).tolist()
                     gathered |= {(memory.slot, each) for each in components}
-                owners = (sectors >> 32) % self._count // self._passes_in_block
+                owners = (sectors >> 32) % self._count
                 reads.append((owners, memory.slot << 32 | sectors % 2**32, scales[sectors >> 32]))
                 continue
             if kind == "write":
@@ -170,12 +170,13 @@ class _Sample:
         work.crowded_lines = max(1, sum(use.at_once for use in updated) / LINE)
 
     def _count_misses(
-        self, fetches: dict[int, float], blocks: HostArray, sectors: HostArray, weights: HostArray
+        self, fetches: dict[int, float], passes: HostArray, sectors: HostArray, weights: HostArray
     ) -> None:
         """A block finds in L1 what it has read itself, and what the blocks just before it have.
 
         `fetches` counts the instructions that read each slot's array.
         """
+        blocks, width = passes // self._passes_in_block, self._width
         held = distinct(blocks << 48 | sectors // (LINE // SECTOR)).size * LINE / self._weights.size
         self.work.loop_bytes = held
         turns = self.work.blocks / self.gpu.multiprocessors
@@ -183,6 +184,10 @@ class _Sample:
         groups = blocks // self._runs * self._runs + blocks % self._runs // together
         keys, first = np.unique(groups << 48 | sectors, return_index=True)
         self.work.l2_read += SECTOR * weights[first].sum()
+        if width > 1:
+            apart = (groups * width + passes % width) << 48 | sectors
+            again = weights[np.unique(apart, return_index=True)[1]].sum() - weights[first].sum()
+            self.work.l2_again = SECTOR * again
         lines = keys // (LINE // SECTOR)
         starts = np.append(True, lines[1:] != lines[:-1])
         requests = np.bincount(keys[starts] >> 32 & 0xFFFF, weights[first][starts])

@@ -54,8 +54,11 @@ class Timing:
         self._uneven = busiest * gpu.multiprocessors / work.blocks
         self._uncached = 1 - 1 / (1 + (work.code / FIT.cached_instructions) ** 3)
         crowding = self._at_once * work.loop_bytes / gpu.l1.size_bytes / FIT.l1s
-        lost = FIT.thrashed * (1 - 1 / (1 + crowding**4))
+        lost = work.loops * FIT.thrashed * (1 - 1 / (1 + crowding**4))
         self._requests = work.l2_requests + lost * max(0, work.l1_lines - work.l2_requests)
+        again = work.l2_again * (1 - 1 / (1 + (crowding / FIT.between_points) ** 4))
+        self._requests = self._requests * (1 + again / max(1, work.l2_read))
+        self.l2_read = work.l2_read + again
         self.limits = {
             "DRAM": self._dram(self.dram.read, self.dram.written, self.dram.missed),
             "L2": self._l2(),
@@ -114,7 +117,7 @@ class Timing:
 
     def _l2(self) -> float:
         work, level = self.work, self.gpu.l2
-        read = FIT.l2_read * work.l2_read + FIT.l2_request * self._requests
+        read = FIT.l2_read * self.l2_read + FIT.l2_request * self._requests
         written = FIT.l2_written * work.l2_written + FIT.l2_store * work.l2_stores
         written += FIT.l2_partial * work.partial_sectors + FIT.l2_spill * work.spilled
         return softly(FIT.in_l2, read / level.read_bytes_per_s, written / level.write_bytes_per_s)
@@ -135,7 +138,7 @@ class Timing:
         each = FIT.l1_shared if work.marches else FIT.l1_data
         cycles = max(each * work.l1_cycles, FIT.l1_tag * work.l1_lines)
         cycles += FIT.l1_miss * self._requests + FIT.l1_store * work.l2_stores
-        cycles += FIT.l1_fill * work.l2_read / LINE
+        cycles += FIT.l1_fill * self.l2_read / LINE
         if work.marches:  # Near its limit of registers, a thread loads some again in each turn.
             short = max(0, work.pressure - FIT.pressure) * work.registers
             cycles += FIT.l1_pressed * short * work.blocks * work.warps * work.waits
@@ -185,8 +188,9 @@ class Timing:
         return waiting + FIT.loop_cycles * instructions / gpu.clock_hz
 
     def _launch(self) -> float:
-        """With the first fetch of its code. Waking all the multiprocessors takes a little more."""
+        """With the first fetch of its code, and its folds. Waking all multiprocessors takes more."""
         work, gpu = self.work, self.gpu
         woken = min(1, work.blocks / gpu.multiprocessors) ** 2
         fetched = FIT.fetch_cycles * work.code / gpu.clock_hz
-        return (FIT.launch + FIT.woken * woken) * gpu.graph_launch_s + fetched
+        launches = FIT.launch + FIT.woken * woken + FIT.fold * work.folds
+        return launches * gpu.graph_launch_s + fetched + work.folding_blocks / gpu.blocks_per_s

@@ -42,6 +42,10 @@ class Work:
     """The steps that a block makes as it marches through the planes, if it does."""
     double: bool = False
     reduces: bool = False
+    folds: int = 0
+    """The launches that finish its reductions."""
+    folding_blocks: int = 0
+    loops: bool = False
     fenced: bool = False
     """Its special functions branch, as `Outline.fences` says."""
     mix: Mix = field(default_factory=lambda: np.zeros(5))
@@ -52,6 +56,8 @@ class Work:
     """That each instruction looks up."""
     l1_bytes: float = 0
     l2_read: float = 0
+    l2_again: float = 0
+    """More, were L1 to keep nothing from one of a thread's points for the next."""
     l2_written: float = 0
     l2_requests: float = 0
     """To read some sectors of one line."""
@@ -72,7 +78,7 @@ class Work:
     spread: float = 0
     """The standard deviation of the blocks' instructions, over their mean."""
     loop_bytes: float = 0
-    """Of the lines that a block's fetches touch, and which its loops may come back to."""
+    """Of the lines that a block's fetches touch, and which it may come back to."""
     waits: float = 0
     """How often, in a mean block, the slowest warp must wait for memory."""
     far: float = 1
