@@ -87,6 +87,24 @@ def test_a_sweep_that_turns_back_finds_what_the_last_one_left():
     assert 0.4 < saved[0] < 1 and saved[1] == pytest.approx(0)
 
 
+def test_launches_that_each_fit_l2_drive_each_other_out():
+    count = GPU.l2.size_bytes // 12  # A third of its bytes.
+    with hpcsim.Context("cpu").as_default():
+        arrays, total = [np.zeros(count, "f") for _ in range(5)], hpcsim.Sum()
+        same, apart = (
+            hpcsim.predict(hpcsim.record(lambda a=a: [add_up(count, e, total) for e in a]), "h100")
+            for a in (arrays[:1] * 5, arrays)
+        )
+    assert same.bytes["DRAM"] == 0
+    assert apart.bytes["DRAM"] == pytest.approx(5 * 4 * count)
+
+
+def test_a_step_that_reads_nothing_it_wrote_is_not_fused():
+    grid = hpcsim.Grid((8, 8, 8))
+    new, old = grid.field(), grid.field()
+    assert hpcsim.record(lambda: diffuse(new, old)).most_steps(H100.target) == 1
+
+
 def test_large_diffusion_is_fused_by_default_and_passes_the_limit_of_one_step():
     workload = diffusion((512,) * 3, periodic=True)
     fused = first_choice(workload, H100, 16)

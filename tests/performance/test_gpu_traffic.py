@@ -1,6 +1,7 @@
 """The GPU model's counts, against every address that a small launch would make."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import hpcsim
 from hpcsim import Schedule
 from hpcsim.performance.gpu.counts import work_of
 from hpcsim.performance.gpu.geometry import spanned
+from hpcsim.performance.gpu.instructions import SPECIAL
 from hpcsim.performance.machines import load_profile
 
 H100 = load_profile("h100")
@@ -106,6 +108,42 @@ def test_a_random_gather_costs_a_sector_an_item_unless_l1_holds_its_table():
     assert max(use.scattered for use in large.uses) > count * 32
 
 
+def test_a_gather_needs_room_only_for_the_part_of_a_table_that_it_reaches():
+    count, rng = 1 << 22, np.random.default_rng(0)
+    places = 16 * rng.choice(1 << 20, 100_000, replace=False)[rng.integers(0, 100_000, count)]
+    with hpcsim.Context("cpu").as_default():
+        counted = work(gather, count, np.zeros(count, "f"), np.zeros(1 << 24, "f"), places)
+    (table,) = (use for use in counted.uses if use.scattered)
+    assert table.distinct == pytest.approx(64 * 100_000, rel=0.1)
+
+
+def test_what_is_the_same_in_each_round_is_fetched_once():
+    @hpcsim.range_kernel
+    def powers(i, out, bases, rounds):
+        total = 1.0
+        for _ in range(rounds):
+            total *= bases[i]
+        out[i] = total
+
+    with hpcsim.Context("cpu").as_default():
+        counted = work(powers, 4096, np.zeros(4096, "f"), np.zeros(4096, "f"), 50)
+    assert (counted.l1_bytes, counted.flops) == pytest.approx((8 * 4096, 50 * 4096))
+
+
+def test_a_threads_points_share_a_flux():
+    def flux(u):
+        return math.exp(u * u)
+
+    @hpcsim.stencil
+    def carry(new, old):
+        new[0] = flux(old[0]) - flux(old[-1])
+
+    grid = hpcsim.Grid(4096, periodic=True)
+    for width, fluxes in (1, 2), (4, 5):
+        counted = work(carry, grid.field(), grid.field(), schedule=Schedule(width))
+        assert counted.mix[SPECIAL] == pytest.approx(fluxes * 4096 / 32 / width)
+
+
 def test_atomics_on_one_word_are_seen_to_contend():
     count = 1 << 18
     with hpcsim.Context("cpu").as_default():
@@ -113,7 +151,9 @@ def test_atomics_on_one_word_are_seen_to_contend():
             work(scatter, count, np.zeros(count, "f"), places)
             for places in (np.zeros(count, int), np.arange(count))
         )
-    assert (one.contended, apart.contended) == pytest.approx((count, 4))  # A line has 4 sectors.
+    assert (one.contended, one.atomic_repeats) == pytest.approx((count, count * 31 / 32))
+    assert apart.contended == apart.atomic_repeats == 0
+    assert (one.crowded_lines, apart.crowded_lines) == pytest.approx((1, count / 32), rel=0.01)
     assert apart.atomic_sectors == pytest.approx(count / 8)
 
 

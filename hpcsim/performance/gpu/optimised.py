@@ -75,7 +75,7 @@ def alike(block: Block) -> list[tuple[Node, list[Offset]]]:
         elif all(each in formulas or each.op == "constant" for each in node.args):
             args = [formulas.get(each, (each.detail, None)) for each in node.args]
             place = next((at for _, at in args if at), None)
-            parts = ((n, at and tuple(a - b for a, b in zip(at, place))) for n, at in args)
+            parts = ((n, at and tuple(a - b for a, b in zip(at, place or at))) for n, at in args)
             key = node.op, node.detail, *(each.op == "constant" for each in node.args), *parts
         else:
             continue

@@ -188,7 +188,7 @@ class Timing:
         return waiting + FIT.loop_cycles * instructions / gpu.clock_hz
 
     def _launch(self) -> float:
-        """With the first fetch of its code, and its folds. Waking all multiprocessors takes more."""
+        """With its folds and its code's first fetch. Waking all multiprocessors takes more."""
         work, gpu = self.work, self.gpu
         woken = min(1, work.blocks / gpu.multiprocessors) ** 2
         fetched = FIT.fetch_cycles * work.code / gpu.clock_hz
