@@ -13,6 +13,7 @@ from hpcsim_cardiac.cells.load import load_cell
 from hpcsim_cardiac.tissue import job
 from hpcsim_cardiac.tissue.problem import pose
 from hpcsim_cardiac.tissue.rates import balance, stepper
+from hpcsim_cardiac.tissue.rates.premature import Premature
 from hpcsim_cardiac.tissue.rates.schedule import Rates
 from hypothesis import given
 from hypothesis import strategies as st
@@ -80,6 +81,36 @@ def test_paced_beats_and_an_early_one_follow_fixed_steps(context, uncrowded):
     assert results["rates"]["cell_updates_share"] < 0.05
 
 
+@pytest.mark.long
+def test_an_early_beat_that_is_blocked_along_a_line_follows_fixed_steps(context, uncrowded):
+    case = STUDY["sheet"](60, 0.4, 319)
+    late, long = errors(*(run(each, context)[1] for each in (case, fixed(case))))
+    assert np.quantile(late, 0.999) < 1 and np.quantile(long, 0.999) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("pulses", "resumed", "window_ms"),
+    [
+        ({"period_ms": 500}, False, None),
+        ({"then_after_ms": [40]}, False, None),
+        ({"period_ms": 600, "pulses": 3, "then_after_ms": [320]}, False, (1100, 1650)),
+        ({"period_ms": 400, "start_ms": 1000}, False, (1000, 3000)),
+        ({"start_ms": 20}, True, (0, 150)),
+        ({"start_ms": 460}, True, None),
+    ],
+)
+def test_the_tolerance_is_tighter_round_a_premature_pulse_wherever_the_run_ends(
+    pulses, resumed, window_ms
+):
+    for end_ms in (3000, 1200):
+        case = box([4], 0.2, end_ms, {"cell": "mitchell_schaeffer"}, **pulses)
+        del case["job"]
+        problem = pose(job.TissueSettings.model_validate(case))[0]
+        premature, (start, stop) = Premature(problem.trains, 0.01, resumed), window_ms or (0, 0)
+        for ms in range(5, end_ms, 10):
+            assert premature.is_near(100 * ms) == (start <= ms < stop), ms
+
+
 def test_a_tissue_too_small_to_gain_at_its_front_takes_long_steps_after_it(context):
     rates = run(box([20], 0.2, 700, {"cell": "mitchell_schaeffer"}), context)[0]["results"]["rates"]
     assert 0.04 < rates["plain_share"] < rates["cell_updates_share"] < 1 / 3
@@ -93,8 +124,11 @@ def test_every_cell_follows_fixed_steps(context, uncrowded, cell):
 
 
 @pytest.mark.parametrize("interval_ms", [285, pytest.param(310, marks=pytest.mark.long)])
-def test_a_switch_that_the_potential_does_not_show_is_followed(context, uncrowded, interval_ms):
+def test_a_switch_that_the_potential_does_not_show_is_followed(
+    context, uncrowded, monkeypatch, interval_ms
+):
     """After an early beat, this cell's release of calcium stays on if a step overshoots."""
+    monkeypatch.setattr(stepper, "TIGHTER", 1)
     tissue = {"cell": "courtemanche_1998", "grid_correction": False}
     case = box([2], 0.4, 550, tissue, then_after_ms=[interval_ms])
     results, late, long = against_fixed_steps(case, context)

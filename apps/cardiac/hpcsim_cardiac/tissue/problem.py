@@ -20,6 +20,7 @@ from hpcsim_cardiac.tissue.correction.outcome import Correction
 from hpcsim_cardiac.tissue.correction.refining import finer
 from hpcsim_cardiac.tissue.links import LinkRates, along_axes, largest_rate_per_ms
 from hpcsim_cardiac.tissue.protocol import probe_in, site_in, site_in_box, trains_of
+from hpcsim_cardiac.tissue.rates.premature import FORESIGHT_MS
 from hpcsim_cardiac.tissue.rates.schedule import Rates
 from hpcsim_cardiac.tissue.regions import Kind
 from hpcsim_cardiac.tissue.settings import TissueSettings
@@ -219,7 +220,7 @@ def _timed(settings: TissueSettings, tissue: Tissue) -> Problem:
 
     fixed = time.step_ms or not time.tolerance or settings.tissue.equations == "bidomain"
     rates = None if fixed else Rates.of(time.tolerance, step, tissue.largest_rate_per_ms)
-    horizon = steps + (rates.reach if rates else 0)
+    horizon = steps + (max(rates.reach, math.ceil(FORESIGHT_MS / step)) if rates else 0)
     if settings.tissue.equations == "bidomain":
         # The way to an edge is cut in equal intervals, which shortens them from this far off.
         horizon += math.ceil(min(LONGEST_INTERVAL_MS / step, math.sqrt(_MOST_STEPS))) ** 2

@@ -11,6 +11,7 @@ import hpcsim
 from hpcsim_cardiac.measures.measuring import Measures, Run
 from hpcsim_cardiac.tissue.monodomain import Arguments
 from hpcsim_cardiac.tissue.rates.costs import most_fast_nodes
+from hpcsim_cardiac.tissue.rates.premature import TIGHTER, Premature
 from hpcsim_cardiac.tissue.rates.schedule import Stage
 from hpcsim_cardiac.tissue.rates.updates import (
     Trial,
@@ -26,6 +27,9 @@ PLAIN, FRONT, CALM = range(3)
 
 # In blocks: a crowded tissue takes plain steps for twice as long each time that it stays so.
 _FIRST_PAUSE, _LONGEST_PAUSE = 2, 128
+
+# As a share of the tolerance.
+_ALL_FAST = -1
 
 REALS = 5
 """For each node: two rates, three bytes, and its place in a GPU's list."""
@@ -78,6 +82,8 @@ class MultiRate:
         self._problem, self._rates, self._stimuli, self._plain = problem, rates, stimuli, plain
         self._given, self._measures, self._clock = given, measures, given.clock
         self._most_fast = most_fast_nodes(problem, rates, context)
+        resumed = bool(run.settings.initial.state)
+        self._premature = Premature(problem.trains, problem.step_ms, resumed)
         self.course = np.array(Course(), np.int64)
         self._reactions, self._diffusions = layout.field(), layout.field()
         self._fast, self._front = layout.field(dtype=bool), hpcsim.Selection(layout)
@@ -94,13 +100,14 @@ class MultiRate:
         self._stored = [round(ms / problem.step_ms) for ms in run.settings.output.states_at_ms]
         spans, record = rates.spans, functools.partial(hpcsim.record, singly=True, frozen=True)
         self._trials = {
-            (span, before): record(functools.partial(self._try, span, before))
+            (span, before, share): record(functools.partial(self._try, span, before, share))
             for span in spans
             for before in spans
             if span <= 2 * before
+            for share in (1, TIGHTER)
         }
-        self._survey = record(lambda: self._try(rates.block, rates.block, all_fast=True))
-        self._catch_up_all = record(lambda: self._try(0, rates.block, all_fast=True))
+        self._survey = record(lambda: self._try(rates.block, rates.block, _ALL_FAST))
+        self._catch_up_all = record(lambda: self._try(0, rates.block, _ALL_FAST))
         ways = [Way(FRONT, rates.block, first) for first in (True, False)]
         ways += [Way(PLAIN, rates.block, False), *(Way(CALM, span, True) for span in spans)]
         moves = {way: list(self._moves(*way)) for way in ways}
@@ -169,7 +176,8 @@ class MultiRate:
         room = min(max(last.longest, block), to_edge)
         span = max(each for each in rates.spans if each <= room and now % each == 0)
         before = last.end - last.start if last.kind != PLAIN else block
-        self._trials[span, before]()
+        share = TIGHTER if self._premature.is_near(now) else 1
+        self._trials[span, before, share]()
         worst = self._worst.value
         count = int(self._count.value) if worst == np.inf else 0
         crowded = count > self._most_fast
@@ -177,7 +185,7 @@ class MultiRate:
             FRONT if count else CALM,
             now,
             now + span,
-            rates.longest_after(span, worst),
+            rates.longest_after(span, worst / share),
             now + span + last.pause * block if crowded else 0,
             min(2 * last.pause, _LONGEST_PAUSE) if crowded else _FIRST_PAUSE,
             last.plain_steps,
@@ -222,9 +230,10 @@ class MultiRate:
             sampled = (step + 1) % math.gcd(self._measures.period, self._rates.block) == 0
             yield moves + [self._measures.sample] * sampled
 
-    def _try(self, span: int, before: int, all_fast: bool = False) -> None:
+    def _try(self, span: int, before: int, share: float = 1) -> None:
+        """With this share of the tolerance."""
         given, dt, block = self._given, self._problem.step_ms, self._rates.block
-        allowed = -1.0 if all_fast else self._rates.tolerance
+        allowed = share * self._rates.tolerance
         trial = Trial(span // block, block * dt, before * dt, allowed, span or block)
         cell = given.old, given.states, given.models, given.constants
         found = self._reactions, self._diffusions, self._behind, self._fast
