@@ -72,6 +72,16 @@ def test_searches_agree_with_networkx(run, club):
 
 
 @pytest.mark.mpi
+def test_whole_distances_are_exact_past_single_precision(run, context, folder):
+    context.once((folder / "road").write_text, f"1 2 {2**24}\n2 3 1\n3 4 1\n5 6 1\n")
+    exact = [0, 2**24, 2**24 + 1, 2**24 + 2, np.inf, np.inf]
+    results, table = run("sssp", graph=folder / "road", source=1)
+    assert results["depth"] == 2**24 + 2 and list(as_numbers(table).values()) == exact
+    found = hpcsim_graph.load(folder / "road").sssp(1)
+    assert found is None or found.tolist() == exact
+
+
+@pytest.mark.mpi
 def test_ranks_and_counts_agree_with_networkx(run, club):
     graph, file = club
     results, table = run("pagerank", **file)

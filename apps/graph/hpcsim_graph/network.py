@@ -1,8 +1,10 @@
 """The algorithms from Python, by the vertices' own names."""
 
+import copy
 import functools
 import os
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,9 @@ from hpcsim_graph.named import Named, matrix_edges, networkx_edges
 
 Values = NDArray[Any] | None
 """On rank 0, one for each of `Network.names`. None elsewhere."""
+
+# Single precision holds every whole number up to this.
+_EXACT = 2**24
 
 
 class Network:
@@ -64,7 +69,7 @@ class Network:
         place = self.place(source)
         if problem := self.context.once(lambda: self._named.no_lengths):
             raise hpcsim.InputError(problem)
-        return algorithms.sssp(self.graph, place).gather()
+        return distances(self.graph, place)
 
     def pagerank(
         self, damping: float = 0.85, iterations: int | None = None, tolerance: float = 1e-6
@@ -82,6 +87,18 @@ class Network:
 
     def kcore(self) -> Values:
         return algorithms.kcore(self.graph).gather()
+
+
+def distances(graph: algorithms.Graph, source: int) -> Values:
+    """Collective. A search is taken again in double precision if single may have rounded."""
+    found: Any = algorithms.sssp(graph, source).gather()
+    if not graph.context.once(
+        lambda: found.dtype == np.float32 and ((found >= _EXACT) & (found < np.inf)).any()
+    ):
+        return found
+    doubled = copy.copy(graph)
+    doubled.weights = replace(graph.weights, double=True)
+    return algorithms.sssp(doubled, source).gather()
 
 
 def hops(depths: Values) -> Values:

@@ -13,7 +13,7 @@ from hpcsim_graph.formats.cells import Weighing
 from hpcsim_graph.formats.files import vertex_file
 from hpcsim_graph.formats.writing import write_columns
 from hpcsim_graph.jobs.inputs import Input
-from hpcsim_graph.network import Network, hops
+from hpcsim_graph.network import Network, Values, distances, hops
 
 TABLE = "vertices.csv"
 
@@ -61,7 +61,7 @@ class Kcore(Input):
 def _job(
     settings: type[Input],
     heading: str,
-    solve: Callable[[Any, algorithms.Graph, int], tuple[hpcsim.Field, Facts]],
+    solve: Callable[[Any, algorithms.Graph, int], tuple[Values, Facts]],
     describe: Callable[[Column, Column], tuple[Column, Facts]],
     weighing: Weighing = _UNWEIGHTED,
 ) -> hpcsim.Job:
@@ -74,11 +74,10 @@ def _job(
         network = Network(lambda: settings.make(weighing), context, cap)
         source = network.place(settings.source) if isinstance(settings, _Search) else 0
         graph = network.graph
-        solved: list[tuple[hpcsim.Field, Facts]] = []
+        solved: list[tuple[Values, Facts]] = []
 
         def results(output: hpcsim.Output) -> Facts:
-            field, facts = solved[0]
-            values, names = field.gather(), network.names
+            (values, facts), names = solved[0], network.names
             if values is None or names is None:
                 return {}
             values, more = describe(values, names)
@@ -110,9 +109,9 @@ def _distances(values: Column, names: Column) -> tuple[Column, Facts]:
     return values, {"depth": float(str(finite.max())), "reached": len(finite)}
 
 
-def _rank(settings: Pagerank, graph: algorithms.Graph, source: int) -> tuple[hpcsim.Field, Facts]:
+def _rank(settings: Pagerank, graph: algorithms.Graph, source: int) -> tuple[Values, Facts]:
     ranks = algorithms.pagerank(graph, settings.damping, settings.iterations, settings.tolerance)
-    return ranks.scores, {"iterations": ranks.iterations}
+    return ranks.scores.gather(), {"iterations": ranks.iterations}
 
 
 def _scores(values: Column, names: Column) -> tuple[Column, Facts]:
@@ -126,27 +125,32 @@ def _labels(firsts: Column, names: Column) -> tuple[Column, Facts]:
     return names[firsts], {"components": np.count_nonzero(sizes), "largest_component": sizes.max()}
 
 
-bfs = _job(Bfs, "depth", lambda _, graph, source: (algorithms.bfs(graph, source), {}), _depths)
+bfs = _job(
+    Bfs, "depth", lambda _, graph, source: (algorithms.bfs(graph, source).gather(), {}), _depths
+)
 sssp = _job(
     Sssp,
     "distance",
-    lambda _, graph, source: (algorithms.sssp(graph, source), {}),
+    lambda _, graph, source: (distances(graph, source), {}),
     _distances,
     Weighing(lengths=True),
 )
 pagerank = _job(Pagerank, "score", _rank, _scores)
 components = _job(
-    Components, "component", lambda _, graph, __: (algorithms.components(graph), {}), _labels
+    Components,
+    "component",
+    lambda _, graph, __: (algorithms.components(graph).gather(), {}),
+    _labels,
 )
 triangles = _job(
     Triangles,
     "triangles",
-    lambda _, graph, __: (algorithms.triangles(graph), {}),
+    lambda _, graph, __: (algorithms.triangles(graph).gather(), {}),
     lambda values, _: (values, {"triangles": values.sum() // 3}),
 )
 kcore = _job(
     Kcore,
     "core",
-    lambda _, graph, __: (algorithms.kcore(graph), {}),
+    lambda _, graph, __: (algorithms.kcore(graph).gather(), {}),
     lambda values, _: (values, {"max_core": values.max()}),
 )
