@@ -145,6 +145,28 @@ def test_kcore_gives_the_core_numbers(case):
     )
 
 
+def test_the_score_of_a_hub_of_millions_keeps_its_digits(context):
+    leaves = np.arange(1, 3_000_001, dtype=np.int32)
+    starts = np.append(0, len(leaves) + np.arange(len(leaves) + 1))
+    star = Graph(Adjacency(starts, np.append(leaves, 0 * leaves), None, directed=False))
+    hub = even = 1 / star.vertices
+    for _ in range(20):
+        hub = 0.15 * even + 0.85 * (1 - hub)
+    assert algorithms.pagerank(star, iterations=20).scores.gather()[0] == pytest.approx(hub, 4e-5)
+
+
+def test_lists_have_room_for_any_algorithm_after_any_other(context):
+    clique = Graph(drawn(1100, *np.triu_indices(1100, 1)))
+    assert_gathers(algorithms.pagerank(clique).scores, 1 / 1100, rtol=1e-4)
+    assert_gathers(algorithms.kcore(clique), 1099)
+
+
+@pytest.mark.parametrize("weight", [np.float32(2.0**126), np.float64(5e-324)])
+def test_sssp_takes_the_most_extreme_weights(weight):
+    graph = Graph(Adjacency.from_edges(3, [0, 1, 0], [1, 2, 2], np.array([1, 1, 3], "i1") * weight))
+    assert_gathers(algorithms.sssp(graph, 0), [0, weight, 2 * weight])
+
+
 def test_what_has_no_answer_is_refused():
     graph = Graph(Adjacency.from_edges(3, [0, 1], [1, 2], [1.0, -2.0]))
     with pytest.raises(hpcsim.InputError, match="one is -2"):

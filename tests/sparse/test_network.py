@@ -219,6 +219,10 @@ def test_faults_in_a_program_name_their_place(network):
         run(forgets)
     with pytest.raises(hpcsim.KernelError, match=r"test_network.*outside the array other"):
         run(overruns, other=network.context.xp.zeros(3, "i4"))
+    with pytest.raises(hpcsim.InputError, match="would drop some terms"):
+        hpcsim.VertexProgram(combine="sum", once=True)
+    with pytest.raises(hpcsim.InputError, match="one dtype, not int32 and float32"):
+        hpcsim.Semiring().product(network, network.field(), network.ids)
     with pytest.raises(hpcsim.InputError, match="needs other"):
         run(peeks)
     with pytest.raises(hpcsim.InputError, match="takes spare"):

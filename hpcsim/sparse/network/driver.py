@@ -121,7 +121,7 @@ class Driver:
             held,
             network.inner.push.entries + (network.outer.push.entries if network.outer else 0),
             memory.lists,
-            memory.marks,
+            memory.marks.view("float32") if rules.compensates else memory.marks,
             Table("int32", 3 * rules.tuning.buffer),
             *memory.rest,
         )

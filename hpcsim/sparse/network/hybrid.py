@@ -55,7 +55,10 @@ def with_host(driver: Driver, along_edges: Container[str]) -> Multiply | None:
         driver.start(pull, rows, count)
         found[:count], helper.now[ROUND] = rules.identity, driver.now[ROUND]
         helper.run = helper.run._replace(owned=count, outbox=sent)
+        helper.run.marks[:count] = 0
         helper.launch(pull, far, 0)
+        if rules.compensates:
+            found[:count] += np.nan_to_num(helper.run.marks[:count])
         busy = time.perf_counter() - began
         device.stage_in(total[:count], found)
         driver.finish()

@@ -14,7 +14,7 @@ from hpcsim.sparse.network.lists import (
     listed_row,
     meet,
 )
-from hpcsim.sparse.network.rules import DUE, LEVEL, ROUND, WAITING, Run
+from hpcsim.sparse.network.rules import COMPENSATED, DUE, LEVEL, ROUND, WAITING, Run
 from hpcsim.sparse.network.spread import across, each
 from hpcsim.steps.team import Team
 
@@ -196,4 +196,17 @@ def pull_part(
     before = run.total[row]
     found = gather(run, rows, half, (first, stop), lane, lanes, before)
     if (lane == 0) & (found != run.rules.identity) & _matters(run, before, found):
-        _note(team, run, row, _deliver(run, row, found), found, True)
+        before = _deliver(run, row, found)
+        _note(team, run, row, before, found, True)
+        if run.rules.compensates and rows.starts[row + 1] - rows.starts[row] > COMPENSATED:
+            taken = (before + found) - before  # Knuth's two-sum.
+            run.marks[row] += (before - ((before + found) - taken)) + (found - taken)
+
+
+def take_total(run: Run, vertex: int, long: bool) -> Any:
+    """Of a dense program, whose totals then start anew. Only a `long` row can have a remainder."""
+    total, run.total[vertex] = run.total[vertex], run.rules.identity
+    if run.rules.compensates and long:
+        remainder, run.marks[vertex] = run.marks[vertex], 0
+        total += remainder if remainder == remainder else 0
+    return total

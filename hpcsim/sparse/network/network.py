@@ -52,6 +52,8 @@ class Network:
         context: Context | None = None,
     ) -> None:
         self.context = context = context or default_context()
+        if gpu_memory_bytes is not None and not gpu_memory_bytes > 0:
+            raise InputError(f"the GPU's memory must be capped above 0, not at {gpu_memory_bytes}")
         self.symmetric, self._most_bytes = symmetric, gpu_memory_bytes
         self.given: Rows | None = None
         """On rank 0 of several: the whole, for work that cannot be shared by messages."""

@@ -57,6 +57,11 @@ class VertexProgram:
             raise InputError("all vertices of a dense program apply in every round, in step")
         if ordered and not (combine == "min" or (once and combine != "max")):
             raise InputError("an ordered program combines by min, or applies once and only lowers")
+        if once and not (ordered or combine in ("min", "max")):
+            raise InputError(
+                "`once` would drop some terms of a round's total: combine by min or max, or leave "
+                "it out and have apply send nothing the second time"
+            )
         self._combine, self._identity = combine, identity
         self._functions: dict[str, Any] = {
             "start": start,
@@ -160,6 +165,7 @@ class VertexProgram:
             identity=dtype.type(identity).item(),
             top=top,
             selects=selects,
+            compensates=manner["dense"] and combine == "sum" and dtype == np.float32,
             eager=self._eager and not shared,
             withdraws=not manner["dense"] and (shared or not harmless),
             tuning=tuning_for(device, manner["dense"], many_edges),

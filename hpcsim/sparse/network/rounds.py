@@ -28,6 +28,7 @@ from hpcsim.sparse.network.messages import (
     pull,
     push,
     scatter,
+    take_total,
 )
 from hpcsim.sparse.network.network import Edges
 from hpcsim.sparse.network.rules import (
@@ -88,7 +89,7 @@ def _begin_vertex(vertex: int, _: int, team: Team, run: Run) -> None:
         if rules.start is not None:
             total = run.total[vertex] = as_item(run.total, ask(run, rules.start, vertex, vertex))
         due = not (rules.dense or rules.ordered) and total != rules.identity
-        if rules.marks:
+        if rules.marks or rules.compensates:
             run.marks[vertex] = rules.once and due
         if due:
             append(team, run, DUE, vertex, True)
@@ -121,8 +122,7 @@ def applied(run: Run, vertex: int, total: Any) -> Any:
 
 
 def act_densely(vertex: int, _: int, run: Run) -> None:
-    total, run.total[vertex] = run.total[vertex], run.rules.identity
-    run.outbox[vertex] = applied(run, vertex, total)
+    run.outbox[vertex] = applied(run, vertex, take_total(run, vertex, True))
 
 
 def _act_at(

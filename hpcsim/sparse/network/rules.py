@@ -20,6 +20,9 @@ DUE_AT, WAITING_AT, SLOT, ROUND, SENT, BAND_ROUNDS, BAND_SENT, FINISHED = range(
 LEVEL, WIDTH, OWN_LEAST = range(12, 15)
 """These are totals. The last is the least that waits, of those that the thread has seen."""
 
+COMPENSATED = 4096
+"""The pieces of a shorter row are too few for their rounding to matter."""
+
 SLOT_WORDS = 16
 """Threads count into one of three slots in turn, so that one barrier parts two phases."""
 
@@ -78,6 +81,8 @@ class Rules:
     """The greatest total that there can be."""
     selects: bool
     """A combination is one of its two terms, so a message does no harm by coming again."""
+    compensates: bool
+    """What rounding takes from the sum of a long row's pieces is kept, and added at the end."""
     dense: bool
     once: bool
     ordered: bool
@@ -122,6 +127,7 @@ class Run(NamedTuple):
     lists: Array
     """Two for DUE, two for WAITING and one for ROWS, of `held` items each; then PIECES' pairs."""
     marks: Array
+    """A dense program has none, and may keep here what rounding has left out of each total."""
     buffers: Any
     counts: Array
     reals: Array

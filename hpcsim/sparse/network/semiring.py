@@ -23,8 +23,8 @@ def _times(value: Any, weight: Any) -> Any:
     return value * weight
 
 
-def _item_of(vertex: int, total: Any, vector: Any) -> Any:
-    return vector[vertex]
+def _item_of(vertex: int, total: Any, vector_x: Any) -> Any:
+    return vector_x[vertex]
 
 
 class Semiring:
@@ -52,15 +52,18 @@ class Semiring:
         mask: Field | None = None,
         among: Subset | None = None,
         changed: Subset | None = None,
+        **arguments: Any,
     ) -> None:
         """Collective. For each edge from v to w, combine `multiply(x[v], weight)` into `y[w]`.
 
         Only the v `among` a subset count, and the w where `mask` is not zero. `changed` is set to
-        the w whose item has changed.
+        the w whose item has changed. `arguments` are the functions' further ones.
         """
         if not isinstance(x, Field) or x.components:
             raise InputError("x must be a field with no components: use network.field()")
-        driver = self._program.driver(network, y, {"vector": x}, mask)
+        driver = self._program.driver(network, y, {**arguments, "vector_x": x}, mask)
+        if x.dtype != y.dtype:
+            raise InputError(f"x and y must have one dtype, not {x.dtype} and {y.dtype}")
         driver.rules = varied(driver.rules, withdraws=True)
         driver.run = driver.run._replace(rules=driver.rules)
         agree(network.context, _problem(network, among, changed), "a product")

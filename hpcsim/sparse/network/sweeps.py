@@ -14,10 +14,12 @@ from hpcsim.sparse.network.messages import (
     each_enlisted,
     gather,
     pull_part,
+    take_total,
 )
 from hpcsim.sparse.network.network import Edges
 from hpcsim.sparse.network.rounds import act_densely, applied, end_acting, is_over
 from hpcsim.sparse.network.rules import (
+    COMPENSATED,
     FINISHED,
     ROUND,
     Run,
@@ -47,6 +49,8 @@ def sweep(team: Team, run: Run, edges: Edges, begins: bool, limit: int, pause: i
 def _begin_sweeps(row: int, _: int, team: Team, run: Run, rows: Rows) -> None:
     if run.rules.start is not None:
         run.total[row] = as_item(run.total, ask(run, run.rules.start, row, row))
+    if run.rules.compensates:
+        run.marks[row] = 0
     act_densely(row, 0, run)
     length = rows.starts[row + 1] - rows.starts[row]
     if length > run.rules.tuning.alone:
@@ -56,7 +60,7 @@ def _begin_sweeps(row: int, _: int, team: Team, run: Run, rows: Rows) -> None:
 def _sweep_row(row: int, _: int, run: Run, rows: Rows, half: int) -> None:
     first, stop, identity = rows.starts[row], rows.starts[row + 1], run.rules.identity
     if stop - first > run.rules.tuning.alone:
-        total, run.total[row] = run.total[row], identity
+        total = take_total(run, row, stop - first > COMPENSATED)
     else:
         total = gather(run, rows, half, (first, stop), 0, 1, identity)
     run.outbox[run.held - half + row] = applied(run, row, total)

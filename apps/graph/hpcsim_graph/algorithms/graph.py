@@ -70,6 +70,6 @@ def _facts(adjacency: Adjacency | None) -> tuple[int, int, bool, Weights]:
     if given is not None and given.size:
         sample = given[:: 1 + given.size // _SAMPLED_WEIGHTS]
         sample = sample[np.isfinite(sample) & (sample > 0)]
-        usual = float(np.median(sample)) if sample.size else 1.0
+        usual = float(np.sort(sample)[sample.size // 2]) if sample.size else 1.0
         weights = Weights(float(given.min()), usual, given.dtype == np.float64)
     return adjacency.vertices, adjacency.edges, adjacency.directed, weights

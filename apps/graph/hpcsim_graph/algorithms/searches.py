@@ -56,7 +56,7 @@ def sssp(graph: Graph, source: int) -> hpcsim.Field:
             f"shortest paths need weights of 0 or more, and one is {weights.least:g}"
         )
     distances = network.field(dtype=np.float64 if weights.double else None)
-    width = weights.usual / max(1, network.entries / network.vertices)
+    width = max(math.ulp(0), weights.usual / max(1, network.entries / network.vertices))
     _NEAREST_FIRST(network, distances, width=width, ids=network.ids, source=source)
     return distances
 
