@@ -37,12 +37,14 @@ MOTION = "--i list.star --gainref set/gain.mrc --dose_weighting --dose_per_frame
 
 
 def job(options, name, flags, output):
-    """The command's seconds, and its summary."""
     command = [sys.executable, "-m", "hpcsim", "cryoem", name, *flags.split()]
     command += ["--device", options.device, "--output", output, "--overwrite"]
-    start = time.perf_counter()
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start, json.loads(Path(output, "summary.json").read_text())
+
+
+def clocks():
+    """The time, and the CPU time of the commands that have ended."""
+    return np.array([time.perf_counter(), os.times().children_user + os.times().children_system])
 
 
 def link(count):
@@ -167,15 +169,13 @@ def files(options):
 def relion(options):
     count = options.count or 2
     link(count)
-    ours = job(options, "motion", MOTION, "motion")[0]
-    print(f"hpcsim: {ours:.2f} s for {count} movies on {CORES} cores")
+    start = clocks()
+    job(options, "motion", MOTION, "motion")
+    ours = clocks() - start
+    print(f"hpcsim: {ours[0]:.2f} s for {count} movies on {CORES} cores, {ours[1]:.1f} s of CPU")
     judge("hpcsim", "motion", count)
     shutil.rmtree("relion", ignore_errors=True)
-    series, start, running = (
-        read_micrographs(Path("list.star"), label=MOVIE),
-        time.perf_counter(),
-        [],
-    )
+    series, start, running = read_micrographs(Path("list.star"), label=MOVIE), clocks(), []
     for n in range(options.processes):
         series.take(range(n, count, options.processes)).write(Path(f"part{n}.star"))
         flags = MOTION.replace("list.star", f"part{n}.star").split()
@@ -184,8 +184,11 @@ def relion(options):
         running.append(subprocess.Popen(["relion_run_motioncorr", *flags], **quiet))
     for each in running:
         each.wait()
-    theirs = time.perf_counter() - start
-    print(f"RELION, {options.processes} at once: {theirs:.2f} s, {theirs / ours:.1f} times as long")
+    theirs = clocks() - start
+    print(
+        f"RELION, {options.processes} at once: {theirs[0]:.2f} s, {theirs[1]:.1f} s of CPU: "
+        f"{theirs[0] / ours[0]:.1f} and {theirs[1] / ours[1]:.1f} times as much"
+    )
     judge("RELION", "relion", count)
 
 
