@@ -30,12 +30,6 @@ IN_SPACE = np.array(
 )
 DISTANCES_MM, HALF_MM = (5, 10), 11.2
 
-# Scales with which a rotor fits the sheet of `spiral`, and when its S2 then comes, in ms.
-SHORT_BEATS = {
-    TEN_TUSSCHER: ({"g_CaL": 0.25, "g_Kr": 3, "g_Ks": 3}, 205),
-    "courtemanche_1998": ({"g_CaL": 0.3, "g_K1": 2, "g_to": 0.35, "g_Kur": 0.5}, 240),
-}
-
 
 def run(case, context, changes=None):
     changes = (changes or {}) | {"output.report": False, "output.frames": 0}
@@ -254,24 +248,18 @@ def spiral(context, options, side_mm=48):
 def rotors(context, options):
     """The example `spiral`. A rotor meanders, so only the mean of many turns is its period."""
     corners = {f"p{x}_{y}": [x, y] for x in (2, 48) for y in (2, 48)}
-    for cell, spacing_mm in itertools.product(options.rotors, options.rotors_mm):
-        changes = {"output": {"probes_mm": corners, "all_maps": False}}
-        changes |= {"geometry.spacing_mm": spacing_mm, "time.end_ms": options.rotor_ms}
-        changes["time.step_ms"] = 0.01 if cell in SHORT_BEATS else min(0.05, spacing_mm / 5)
-        if cell in SHORT_BEATS:
-            scales, changes["stimulus.S2.start_ms"] = SHORT_BEATS[cell]
-            changes["tissue"] = {"cell": cell, "scales": scales, "conductivity_S_per_m": 0.05}
-            changes |= {f"stimulus.{name}.current_uA_per_cm2": 60 for name in ("S1", "S2")}
-            changes["stimulus.S1.box_mm"] = [[0, 0], [2, 50]]
-            changes["stimulus.S2.box_mm"] = [[0, 0], [50, 25]]  # It meets a wave of any speed.
-        line = f"{cell} at {spacing_mm:g} mm"
+    for spacing_mm in options.rotors_mm:
+        time = {"end_ms": 4000, "step_ms": min(0.05, spacing_mm / 5)}
+        changes = {"geometry.spacing_mm": spacing_mm, "time": time}
+        changes |= {"output": {"probes_mm": corners, "all_maps": False}}
         for title, scheme in (("corrected", {}), ("plain", PLAIN)):
             beats = run("spiral", context, changes | scheme)["activations_ms"].values()
-            turns = [np.diff(each[3:]) for each in beats]
-            cycles = np.concatenate(turns) if all(map(len, turns)) else np.array([np.nan])
-            line += f"; {title} {cycles.mean():.2f} ms in {len(turns[0])} turns"
-            line += f" of {cycles.min():.0f} to {cycles.max():.0f}"
-        print(line, flush=True)
+            cycles = np.concatenate([np.diff(each[3:]) for each in beats])
+            print(
+                f"{title} at {spacing_mm:g} mm: {cycles.mean():.2f} ms, in "
+                f"{len(cycles) // len(corners)} turns of {cycles.min():.0f} to {cycles.max():.0f}",
+                flush=True,
+            )
 
 
 def heart(context, options):
@@ -367,11 +355,7 @@ def main():
     parser.add_argument("--paced", default=TEN_TUSSCHER, help="the cell")
     parser.add_argument("--periods-ms", nargs="+", type=float, default=[400, 340, 320])
     parser.add_argument("--spiral-ms", type=float, default=2000)
-    parser.add_argument("--rotors", nargs="+", default=["mitchell_schaeffer", *SHORT_BEATS])
-    parser.add_argument(
-        "--rotors-mm", nargs="+", type=float, default=[0.5, 0.4, 0.25, 0.125, 0.0625]
-    )
-    parser.add_argument("--rotor-ms", type=float, default=4000)
+    parser.add_argument("--rotors-mm", nargs="+", type=float, default=[0.5, 0.4, 0.25, 0.125])
     options = parser.parse_args()
     context = hpcsim.Context(options.device)
     for name in options.studies:
