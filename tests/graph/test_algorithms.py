@@ -155,6 +155,15 @@ def test_the_score_of_a_hub_of_millions_keeps_its_digits(context):
     assert algorithms.pagerank(star, iterations=20).scores.gather()[0] == pytest.approx(hub, 4e-5)
 
 
+def test_hubs_outside_the_largest_component_join_all_their_edges(context):
+    """Each leaf's first two edges lead to a pair of its own, so only a hub's row joins them."""
+    leaves = 4 + 3 * np.arange(3000)
+    hubs = np.arange(3000) % 4
+    sources, targets = [*leaves, *leaves, *hubs], [*leaves + 1, *leaves + 2, *leaves]
+    graph = Graph(drawn(9004, sources, targets, directed=True))
+    assert_gathers(algorithms.components(graph), [0, 1, 2, 3, *hubs.repeat(3)])
+
+
 def test_lists_have_room_for_any_algorithm_after_any_other(context):
     clique = Graph(drawn(1100, *np.triu_indices(1100, 1)))
     assert_gathers(algorithms.pagerank(clique).scores, 1 / 1100, rtol=1e-4)

@@ -11,7 +11,6 @@ from hpcsim.kernels.form import Block, Memory, Node
 from hpcsim.kernels.schedule import Schedule
 from hpcsim.kernels.team.reading import TeamProgram
 
-WAITS = True
 _MEMBERS = {"block": "blockIdx.x", "blocks": "gridDim.x", "place_in_block": "threadIdx.x"}
 
 # The barrier's additions come to 2**31, so its top bit turns over when the last block arrives.
@@ -98,10 +97,10 @@ class _Writer(PointWriter):
         return lines
 
     def _statement(self, node: Node) -> list[str]:
-        if node.op == "fetch" and WAITS and node.detail.slot not in self.tables:
+        if node.op == "fetch" and node.detail.slot not in self.tables:
             self.fetched[node.detail, node.args[0]] = node
         if node.op == "put" and (load := self.fetched.get((node.detail, node.args[0]))):
-            # A store that meets a load of its own item on the way to memory holds up the L2 cache.
+            # A store that meets a load of its own item on the way to memory may hold up the L2 cache.
             # So its address waits for the load, by a zero that the compiler cannot know of.
             index, value, loaded = map(self._name, (*node.args, load))
             at = f"{index} + (({loaded} != 0) & (bits)a.word0)"

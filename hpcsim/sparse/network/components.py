@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hpcsim.kernels.team.operations import barrier, fetch_min, replace
+from hpcsim.kernels.team.operations import barrier, claim, fetch_min, replace
 from hpcsim.parallel.exchange import Exchange
 from hpcsim.parallel.field import Field
 from hpcsim.sparse.network.edges import Rows, end_of
@@ -18,6 +18,9 @@ from hpcsim.steps.team import Team, launch_team
 
 _SAMPLED_EDGES, _SAMPLED_VERTICES = 2, 16
 
+_PIECE = 512
+"""A longer row is cut into pieces, a warp each."""
+
 
 class _Forest(NamedTuple):
     parents: Any
@@ -25,7 +28,10 @@ class _Forest(NamedTuple):
     """As they were at the last barrier. In the end, the labels."""
     ids: Any
     owned: int
-    gate: Any
+    words: Any
+    """The gate, and from 32 on a count of pieces for each set of rows."""
+    pieces: Any
+    """Pairs of a row and a number."""
 
 
 def label_components(network: Network) -> Field:
@@ -35,12 +41,12 @@ def label_components(network: Network) -> Field:
         reads = [(network.ids, ANY_ITEM)]
         Exchange.of(reads).run(reads)
     roots, ids = (each.storage.array[0] for each in (labels, network.ids))
-    forest = _Forest(
-        context.xp.empty(held, "i4"), roots, ids, network.owned, context.xp.zeros(1, "i4")
-    )
     edges = [network.inner.push, *[network.inner.pull] * (not network.symmetric)]
     edges += [*network.outer] if network.outer else []
     bare = tuple(rows._replace(weights=None, far_weights=None) for rows in edges)
+    empty, longest = context.xp.empty, max(rows.entries for rows in edges)
+    pieces, words = empty(4 * (longest // _PIECE + 1), "i4"), context.xp.zeros(64, "i4")
+    forest = _Forest(empty(held, "i4"), roots, ids, network.owned, words, pieces)
     launch_team(_label, context.device, held + edges[0].entries, forest, bare)
     if network.outer:
         _join_ranks(network, labels)
@@ -77,8 +83,9 @@ def _label(team: Team, forest: _Forest, edges: tuple[Rows, ...]) -> None:
     _phase(team, forest, forest.owned, 1, _link_sample, edges[0])
     _phase(team, forest, count, 1, _note_root)
     largest = _commonest_root(forest)
-    for rows in edges:
-        _phase(team, forest, len(rows.starts) - 1, 1, _link_row, rows, largest)
+    for counter, rows in enumerate(edges):
+        _phase(team, forest, len(rows.starts) - 1, 1, _link_row, rows, largest, 32 + counter)
+        _phase(team, forest, forest.words[32 + counter], team.lanes, _link_piece, rows, team.lanes)
     _phase(team, forest, count, 1, _note_root)
     _phase(team, forest, count, 1, _take_own_id)
     _phase(team, forest, count, 1, _offer_id)
@@ -87,7 +94,7 @@ def _label(team: Team, forest: _Forest, edges: tuple[Rows, ...]) -> None:
 
 def _phase(team: Team, forest: _Forest, count: int, lanes: int, body: Any, *given: Any) -> None:
     each(team, count, lanes, body, forest, *given)
-    barrier(forest.gate)
+    barrier(forest.words)
 
 
 def _root(parents: Any, vertex: int) -> int:
@@ -135,10 +142,24 @@ def _commonest_root(forest: _Forest) -> int:
     return root
 
 
-def _link_row(row: int, _: int, forest: _Forest, rows: Rows, skipped: int) -> None:
+def _link_row(row: int, _: int, forest: _Forest, rows: Rows, skipped: int, counter: int) -> None:
     if forest.roots[row] != skipped:
-        for entry in range(rows.starts[row], rows.starts[row + 1]):
-            _link(forest.parents, row, end_of(rows, entry))
+        first, stop = rows.starts[row], rows.starts[row + 1]
+        if stop - first > _PIECE:
+            count = (stop - first + _PIECE - 1) // _PIECE
+            at = claim(forest.words, counter, count)
+            for piece in range(count):
+                forest.pieces[2 * (at + piece)], forest.pieces[2 * (at + piece) + 1] = row, piece
+        else:
+            for entry in range(first, stop):
+                _link(forest.parents, row, end_of(rows, entry))
+
+
+def _link_piece(index: int, lane: int, forest: _Forest, rows: Rows, lanes: int) -> None:
+    row = forest.pieces[2 * index]
+    first = rows.starts[row] + forest.pieces[2 * index + 1] * _PIECE
+    for entry in range(first + lane, min(first + _PIECE, rows.starts[row + 1]), lanes):
+        _link(forest.parents, row, end_of(rows, entry))
 
 
 def _take_own_id(vertex: int, _: int, forest: _Forest) -> None:

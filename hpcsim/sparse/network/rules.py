@@ -47,24 +47,25 @@ class Tuning:
     """Items of each list that a block collects before it claims room for them."""
     round_edges: int
     """For each block. A round takes no less time for sending along fewer."""
-    compact: bool = True
 
 
-GPU_TUNING = Tuning(GPU_TEAM, 64, 128, 8, 4, 16, 8, 4, 2048, 150)
-CPU_TUNING = Tuning(Team(), 1024, 1024, 1, 1, 1024, 64, 1, 256, 200)
+CPU_TUNING = Tuning(
+    Team(), row=1024, piece=1024, row_lanes=1, unroll=1, alone=1024,
+    eager=64, eager_lanes=1, buffer=256, round_edges=200,
+)  # fmt: skip
+GPU_TUNING = Tuning(
+    GPU_TEAM, row=64, piece=128, row_lanes=8, unroll=4, alone=16,
+    eager=8, eager_lanes=4, buffer=2048, round_edges=150,
+)  # fmt: skip
 
 
 def tuning_for(device: str, dense: bool, many_edges: bool) -> Tuning:
-    """`many_edges` says that a vertex has more than a few, on average."""
+    """`many_edges` says that a vertex has more than a few. No variant has shorter pieces."""
     if device == "cpu":
         return CPU_TUNING
     if dense:
-        return replace(GPU_TUNING, **DENSE)
-    return replace(GPU_TUNING, **MANY) if many_edges else GPU_TUNING
-
-
-DENSE: Any = {"team": replace(GPU_TEAM, resident=2), "piece": 256, "buffer": 128}
-MANY: Any = {"eager": 32, "eager_lanes": 16}
+        return replace(GPU_TUNING, team=replace(GPU_TEAM, resident=2), piece=256, buffer=128)
+    return replace(GPU_TUNING, eager=32, eager_lanes=16) if many_edges else GPU_TUNING
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,7 +41,7 @@ def sweep(team: Team, run: Run, edges: Edges, begins: bool, limit: int, pause: i
             each_enlisted(team, run, rows, pull_part, team, run, rows, half)
             meet(team, run, False)
         now[ROUND] += 1
-        each(team, run.owned, 1, _sweep_row, run, rows, half, compact=run.rules.tuning.compact)
+        each(team, run.owned, 1, _sweep_row, run, rows, half, compact=True)
         end_acting(team, run, False)
         now[FINISHED] = is_over(run, limit)
 

@@ -34,10 +34,10 @@ class _Tuning:
     hubs: int
     """The vertices that have a place in a block's table."""
     unroll: int
-    team: Team | None = None
+    team: Team
 
 
-TUNINGS = {"gpu": _Tuning(32, 12_000, 4, Team(32, 512, 4)), "cpu": _Tuning(3, 1 << 21, 1)}
+TUNINGS = {"gpu": _Tuning(32, 12_000, 4, Team(32, 512, 4)), "cpu": _Tuning(3, 1 << 21, 1, Team())}
 
 
 class _Count(NamedTuple):
