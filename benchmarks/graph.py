@@ -89,9 +89,8 @@ def measure(name, context, options):
     say(f"{name}: {graph.edges:,} edges, prepared in {milliseconds / 1e3:.2f} s")
     own, answers, ratios = {}, {}, []
     for algorithm, call in calls(graph, source).items():
-        own[algorithm], answer = timed(
-            algorithm, call, context.synchronize, 0.3 if context.size == 1 else 1e-9
-        )
+        seconds = 0.3 if context.size == 1 else 1e-9  # All ranks must make as many calls.
+        own[algorithm], answer = timed(algorithm, call, context.synchronize, seconds)
         answers[algorithm], line = answer.gather(), f"  {algorithm:11}{own[algorithm]:10.3f} ms"
         if context.device.asynchronous and algorithm in GUNROCK.get(name, {}):
             ratios.append(GUNROCK[name][algorithm] / own[algorithm])

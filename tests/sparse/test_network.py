@@ -9,6 +9,7 @@ import scipy.sparse
 from scipy.sparse import csgraph
 
 import hpcsim
+from hpcsim.sparse.network.pace import Pace
 
 COUNT = 2500
 
@@ -162,6 +163,16 @@ def test_until_may_read_what_apply_writes(context):
     program = hpcsim.VertexProgram(combine="min", eager=True, **functions)
     arrived = context.xp.zeros(1, "i4")
     assert program(network, total, ids=network.ids, goal=goal, arrived=arrived) == goal
+
+
+@pytest.mark.parametrize(("team_round", "lone_round"), [(3e-3, 1e-5), (2e-6, 1e-5), (4e-5, 2e-4)])
+def test_a_cpu_soon_keeps_to_the_quicker_of_its_team_and_one_thread(team_round, lone_round):
+    pace, rounds, spent = Pace(), 0, 0.0
+    while rounds < 100_000:
+        seconds = pace.rounds * (lone_round if pace.alone else team_round)
+        rounds, spent = rounds + pace.rounds, spent + seconds
+        pace.note(seconds, 1000 * pace.rounds)
+    assert spent < 1.3 * rounds * min(team_round, lone_round)
 
 
 def scaled(value, weight, scale):

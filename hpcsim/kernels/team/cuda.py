@@ -100,7 +100,7 @@ class _Writer(PointWriter):
         if node.op == "fetch" and node.detail.slot not in self.tables:
             self.fetched[node.detail, node.args[0]] = node
         if node.op == "put" and (load := self.fetched.get((node.detail, node.args[0]))):
-            # A store that meets a load of its own item on the way to memory may hold up the L2 cache.
+            # A store may hold up the L2 cache until a load of the same item has come from memory.
             # So its address waits for the load, by a zero that the compiler cannot know of.
             index, value, loaded = map(self._name, (*node.args, load))
             at = f"{index} + (({loaded} != 0) & (bits)a.word0)"

@@ -1,6 +1,7 @@
 """The host's side of a run: its memory, its launches, and its rounds where ranks must meet."""
 
 import math
+import time
 from collections import namedtuple
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -15,6 +16,7 @@ from hpcsim.parallel.exchange import Exchange
 from hpcsim.sparse.network import bands, rounds, sweeps
 from hpcsim.sparse.network.lists import enlist, forget_enlisted, meet
 from hpcsim.sparse.network.network import ANY_ITEM, Edges, Network
+from hpcsim.sparse.network.pace import Pace
 from hpcsim.sparse.network.rules import (
     BAND_ROUNDS,
     BAND_SENT,
@@ -96,7 +98,7 @@ class Driver:
         mask: Array = None,
     ) -> None:
         self.network, self.rules, self.real, self.dtype = network, rules, real, total.dtype
-        self.context, held = context, network.held
+        self.context, self._alone, held = context, False, network.held
         if (key := (context, self.dtype)) not in network.kept:
             if network.gpu_share < 1:
                 for other in TOTALS:
@@ -127,7 +129,7 @@ class Driver:
         )
 
     def start(self, phases: Any, *given: Any) -> None:
-        work = self.run.entries + self.run.held
+        work = 0 if self._alone else self.run.entries + self.run.held
         device = self.context.device
         launch_team(
             rounds.stage,
@@ -165,10 +167,16 @@ class Driver:
 
     def _iterate_on_device(self, limit: int, width: float) -> None:
         now, edges, begins = self.now, self.memory.edges, True
+        device = self.context.device
+        pace = None if device.asynchronous or device.processors == 1 else Pace()
         while not now[FINISHED]:
             if self.rules.dense:
                 stride = min(_LAUNCH_ROUNDS, 1 + _LAUNCH_WORK // (1 + self.run.entries))
                 self.launch(sweeps.sweep, edges, begins, limit, now[ROUND] + stride)
+            elif pace:
+                began, sent, self._alone = time.perf_counter(), now[SENT], pace.alone
+                self.launch(rounds.iterate, edges, begins, limit, now[ROUND] + pace.rounds, width)
+                pace.note(time.perf_counter() - began, now[SENT] - sent + begins * self.run.held)
             else:
                 pause = now[ROUND] + _LAUNCH_ROUNDS
                 self.launch(rounds.iterate, edges, begins, limit, pause, width)
