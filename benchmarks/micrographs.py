@@ -122,8 +122,6 @@ def measure(options):
             flags = f"{CUT} --coord_suffix _autopick.star --coord_dir pick/"
             print("extract:", ours(options, part, f"--i {LISTED} {flags}", part), flush=True)
             if options.relion:
-                if not Path("pick/sim").exists():
-                    Path("pick/sim").symlink_to(".")
                 flags += " --part_dir relion_extract/ --part_star relion_extract{n}.star"
                 print("relion_preprocess:", theirs("relion_preprocess", flags), flush=True)
         else:

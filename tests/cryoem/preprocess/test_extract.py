@@ -3,6 +3,8 @@
 import mrcfile
 import numpy as np
 import pytest
+from hpcsim_cryoem.formats.coordinates import rows_of
+from hpcsim_cryoem.formats.micrographs import read_micrographs
 from hpcsim_cryoem.formats.particles import read_particles
 from hpcsim_cryoem.formats.star import read_star, write_star
 
@@ -114,6 +116,24 @@ def test_box_files_and_plain_rows_give_slices_of_the_micrograph(extract, tmp_pat
 def test_a_micrograph_without_picks_gives_no_stack(extract, tmp_path):
     (tmp_path / "AutoPick/job003/Movies/a_autopick.star").write_text("")
     assert extract()[0].images.stacks == ["ours/Movies/b.mrcs"]
+
+
+@pytest.mark.parametrize(
+    ("listed", "named", "rows", "warned"),
+    [
+        ("m/g1/a m/g2/b", "m/g2/a m/g2/b", [None, 1], False),
+        ("m/g1/a", "m/g2/a", [None], False),
+        ("m/g1/a m/g2/a", "old/g2/a old/g1/a", [1, 0], True),
+        ("m/g1/a m/g2/b", "old/g2/a", [None], False),
+        ("m/Movies/a m/Movies/b", "sim/Truth/b", [1], True),
+    ],
+)
+def test_picks_never_pass_to_another_grid(tmp_path, listed, named, rows, warned):
+    listed, named = ([f"{name}.mrc" for name in each.split()] for each in (listed, named))
+    write_star(tmp_path / "a.star", {"": {"rlnMicrographName": listed}})
+    series = read_micrographs(tmp_path / "a.star", tmp_path, given={"angpix": 1})
+    found, warnings = rows_of(series, named)
+    assert (found, bool(warnings)) == (rows, warned)
 
 
 def test_dust_is_removed_on_its_own_side(extract, tmp_path):

@@ -76,6 +76,14 @@ def test_micrographs_become_particles_with_their_defocus(project):
     assert mean[32:48, 32:48].mean() > 0.1  # Protein is white, and in the middle.
 
 
+def test_relion_takes_the_picks_from_any_folder(project, relion):
+    picked = run(project, "pick", "pick", micrographs=LISTED, particle_diameter_A=DIAMETER_A)
+    flags = f"""--i {LISTED} --coord_dir pick/ --coord_suffix _autopick.star --extract
+        --extract_size 16 --part_dir cut/ --part_star cut.star"""
+    relion("relion_preprocess", *flags.split())
+    assert len(read_star(project / "cut.star")["particles"]) == picked["results"]["particles"]
+
+
 def test_a_map_or_its_views_serve_as_templates(project):
     keys = {"micrographs": LISTED, "template_step_deg": 40, "template_low_pass_A": 25}
     run(project, "pick", "map", templates="sim/true_map.mrc", template_healpix_order=0, **keys)
@@ -86,7 +94,7 @@ def test_a_map_or_its_views_serve_as_templates(project):
     mrcfile.write(project / "views.mrcs", views, voxel_size=PIXEL_A)
     run(project, "pick", "views", templates="views.mrcs", micrographs=LISTED)
     assert_found(project, "views")
-    table = read_coordinates(project / "views/Truth/movie_00001_autopick.star")
+    table = read_coordinates(project / "views/sim/Truth/movie_00001_autopick.star")
     assert set(table.integers("rlnClassNumber")) == set(range(2, 11))
 
 

@@ -3,7 +3,8 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
@@ -57,36 +58,50 @@ def read_coordinates(path: Path) -> Table:
     return table
 
 
-def rows_of(series: Micrographs, names: Sequence[str]) -> list[int | None]:
-    """Where each of these distinct micrographs is in the series: by its path or else, as after
-    another run of the motion correction, by a file name that no other has on either side."""
+def rows_of(series: Micrographs, names: Sequence[str]) -> tuple[list[int | None], list[str]]:
+    """Where each of these distinct micrographs is in the series, and a warning.
 
-    def whole(name: str) -> str:
-        return os.path.normpath(series.project / name)
+    If no path is on both sides, they may be those of another run of the motion correction. The ends
+    of the paths then decide: the file's name, with as many folders as tell each side's apart.
+    Folders that lie side by side are taken for different grids, which reuse their files' names.
+    """
+    ours, theirs = (
+        [Path(os.path.normpath(series.project / name)) for name in each]
+        for each in (series.table.text(MICROGRAPH), names)
+    )
+    by_path = {path: row for row, path in enumerate(ours)}
+    folders = [{path.parent for path in each} for each in (ours, theirs)]
+    shared = {f.parent for f in folders[0]} & {f.parent for f in folders[1]}
+    if shared or not by_path.keys().isdisjoint(theirs):
+        return list(map(by_path.get, theirs)), []
+    depth = max(
+        len(f.relative_to(os.path.commonpath(each)).parts) for each in folders for f in each
+    )
+    own, other = (
+        [(*p.parent.parts, p.stem)[-1 - depth :] for p in each] for each in (ours, theirs)
+    )
+    counts, by_end = Counter(own + other), {end: row for row, end in enumerate(own)}
+    rows = [by_end.get(end) if counts[end] == 2 else None for end in other]
+    pairs = (f"{n} is taken to be {series.names[r]}" for n, r in zip(names, rows) if r is not None)
+    warning = "No micrograph has the same path in both lists, so their names decide: "
+    return rows, [warning + pair for pair in islice(pairs, 1)]
 
-    listed = series.table.text(MICROGRAPH)
-    by_path = {whole(name): row for row, name in enumerate(listed)}
-    ours, theirs = ([PurePosixPath(name).stem for name in each] for each in (listed, names))
-    own, other = Counter(ours), Counter(theirs)
-    by_stem = {stem: row for row, stem in enumerate(ours) if own[stem] == other[stem] == 1}
-    return [by_path.get(whole(name), by_stem.get(stem)) for name, stem in zip(names, theirs)]
 
-
-def files_in_list(series: Micrographs, table: Table) -> dict[int, Path]:
-    """By row of the series, from a list such as autopick.star."""
+def files_in_list(series: Micrographs, table: Table) -> tuple[dict[int, Path], list[str]]:
+    """By row of the series, from a list such as autopick.star. With a warning."""
     names = table.text(MICROGRAPH)
     counts = Counter(names)
     table.refuse(np.array([counts[name] > 1 for name in names]), MICROGRAPH, "as in another row")
-    pairs = zip(rows_of(series, names), table.text(COORDINATE_FILE))
-    return {row: series.project / name for row, name in pairs if row is not None}
+    rows, warnings = rows_of(series, names)
+    pairs = zip(rows, table.text(COORDINATE_FILE))
+    return {row: series.project / name for row, name in pairs if row is not None}, warnings
 
 
 def files_by_suffix(series: Micrographs, folder: Path | None, suffix: str) -> dict[int, Path]:
     """Those that exist: beside the micrographs, or in `folder` as RELION or `pick` puts them."""
-    files, names = {}, Counter(path.stem for path in series.paths)
+    files, together = {}, len({path.parent for path in series.paths}) == 1
     for row, (name, path, stem) in enumerate(zip(series.names, series.paths, series.stems)):
-        bare = [path.stem] * (names[path.stem] == 1)
-        within = [stem, name.removesuffix(path.suffix).lstrip("/"), *bare]
+        within = [name.removesuffix(path.suffix).lstrip("/"), stem, *[path.stem] * together]
         starts = [folder / each for each in within] if folder else [path.with_suffix("")]
         if found := next(filter(os.path.isfile, (f"{each}{suffix}" for each in starts)), None):
             files[row] = Path(found)

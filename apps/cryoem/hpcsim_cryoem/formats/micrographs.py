@@ -34,6 +34,8 @@ class Micrographs:
     label: str
     """The column that names the files: `MOVIE`, `MICROGRAPH`, or another such as a spectrum's."""
     project: Path
+    whole_names: bool = False
+    """`stems` keep all folders of names within the project, where RELION 3.1 looks for picks."""
 
     def __len__(self) -> int:
         return len(self.table)
@@ -61,8 +63,8 @@ class Micrographs:
         names = [os.path.normpath(name) for name in self.names]
         if all(map(_OF_A_JOB.match, names)):
             names = [_OF_A_JOB.sub("", name) for name in names]
-        else:
-            if any(name.startswith(("/", "../")) for name in names):
+        elif (far := any(name.startswith(("/", "../")) for name in names)) or not self.whole_names:
+            if far:
                 names = [os.path.abspath(self.project / name) for name in names]
             shared = os.path.dirname(os.path.commonpath([os.path.dirname(n) for n in names]))
             names = [name.removeprefix(shared).lstrip("/") for name in names]

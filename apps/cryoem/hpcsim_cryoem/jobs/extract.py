@@ -116,17 +116,18 @@ def _sites(settings: Extract) -> tuple[Sites, list[Path], list[str]]:
             sites = sites.recentred(centre)
         if settings.reset_offsets:
             sites = replace(sites, table=sites.table.changed(dict.fromkeys(ORIGINS, 0.0)))
-        lost = f"{sites.unmatched:,} particles are left out: {series.table.path} lacks their files"
-        return sites, [], [lost] * bool(sites.unmatched)
+        return sites, [], list(sites.warnings)
+    warnings: list[str] = []
     if listing is None:
         files = files_by_suffix(series, settings.coord_dir, settings.coord_suffix or "")
     else:
-        files = files_in_list(series, listing)
+        files, warnings = files_in_list(series, listing)
     absent = [name for row, name in enumerate(series.names) if row not in files]
     lost = f"{len(absent):,} micrographs have no file of coordinates, such as {''.join(absent[:1])}"
     if not files:
         raise hpcsim.InputError(f"all {lost}")
-    return picked_sites(series, files).with_ctf(False), list(files.values()), [lost] * bool(absent)
+    warnings += [lost] * bool(absent)
+    return picked_sites(series, files).with_ctf(False), list(files.values()), warnings
 
 
 def _cut(settings: Extract, sites: Sites) -> Cut:

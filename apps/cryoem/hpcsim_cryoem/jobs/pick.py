@@ -1,6 +1,7 @@
 """The job `pick`: where the particles are, by their size or by templates."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -96,7 +97,8 @@ class Pick(SeriesInput):
 
 class _Picking:
     def __init__(self, settings: Pick) -> None:
-        self.settings, self.series = settings, settings.listed(settings.micrographs)
+        self.settings = settings
+        self.series = replace(settings.listed(settings.micrographs), whole_names=True)
         self.references: References | None = None
         self.diameter_A = settings.diameter_max_A or settings.particle_diameter_A or 0
         self.defocus_A: Reals | None = None

@@ -31,8 +31,7 @@ class Sites:
     optics_table: Table
     owner: npt.NDArray[np.int64]
     """Each one's row in the series."""
-    unmatched: int = 0
-    """Particles that were left out, since the series lacks their micrographs."""
+    warnings: tuple[str, ...] = ()
 
     @property
     def pixels_A(self) -> Reals:
@@ -89,7 +88,7 @@ def refined_sites(series: Micrographs, path: Path) -> Sites:
         table, optics = particles.table, particles.optics_table
     table.require(MICROGRAPH, *COORDINATES)
     names, place = distinct(table.columns[MICROGRAPH])
-    rows = rows_of(series, list(map(text_of, names)))
+    rows, warnings = rows_of(series, list(map(text_of, names)))
     owner = np.array([-1 if row is None else row for row in rows])[place]
     if not (kept := owner >= 0).any():
         raise hpcsim.InputError(
@@ -100,7 +99,9 @@ def refined_sites(series: Micrographs, path: Path) -> Sites:
     if optics is None or "rlnOpticsGroup" not in table:
         table = table.changed({"rlnOpticsGroup": series.table.columns["rlnOpticsGroup"][owner]})
         optics = series.optics_table
-    sites = Sites(series, table, replace(optics, loop=True), owner, int((~kept).sum()))
+    if lost := (~kept).sum():
+        warnings.append(f"{lost:,} particles are left out: {series.table.path} lacks their files")
+    sites = Sites(series, table, replace(optics, loop=True), owner, tuple(warnings))
     if MICROGRAPH_PIXEL not in optics:
         return sites
     # A few per cent are a new calibration of the same pixels. More is another binning.
