@@ -4,6 +4,7 @@ import gc
 import hashlib
 import os
 import time
+from collections import Counter
 from contextlib import closing, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -16,8 +17,8 @@ from hpcsim.jobs.request import Request
 from hpcsim.jobs.restart import difference
 from hpcsim.jobs.run import run_case
 from hpcsim.jobs.sizing import check_precision, size_up
-from hpcsim.jobs.stages import Pipeline, Stage, absent_inputs
-from hpcsim.jobs.summary import identity_of, machine_of, noting_failure, plain
+from hpcsim.jobs.stages import Pipeline, Stage, absent_inputs, listed_sizes
+from hpcsim.jobs.summary import identity_of, machine_of, noting_failure, plain, skipped_remark
 from hpcsim.parallel.context import Context
 from hpcsim.storage.folder import REPLACED, SUMMARY, RunFolder, read_summary
 
@@ -59,18 +60,21 @@ def run_pipeline(pipeline: Pipeline, context: Context, request: Request) -> dict
         noting_failure(ledger.folder) if context.rank == 0 else nullcontext(),
     ):
         for number, stage in enumerate(pipeline.stages, 1):
-            after = context.once(_versions, stage, pipeline)
-            done, why = context.once(_standing, stage, after, context.precision, request)
+            grounds = context.once(_grounds, stage, pipeline)
+            done, why = context.once(_standing, stage, grounds, context.precision, request)
             if speaks:
                 remark = " has finished already" if done else f": {why}" * bool(why)
                 say(f"Stage {number} of {len(pipeline.stages)}, {stage.name}{remark}")
             if not done:
-                _run_stage(stage, ledger, context, replace(request, after=after), bool(why))
+                _run_stage(stage, ledger, context, replace(request, grounds=grounds), bool(why))
             context.once(ledger.note, stage)
         summary = context.once(ledger.finish)
     if speaks:
         seconds = summary["seconds"]["total"]
-        say(f"All stages have finished, in {seconds:.3g} s. Results are in {pipeline.folder}")
+        say(
+            f"All stages have finished, in {seconds:.3g} s. Results are in {pipeline.folder}"
+            + ledger.skipped_remarks()
+        )
     return summary
 
 
@@ -95,24 +99,36 @@ def _run_stage(
         raise
 
 
-def _versions(stage: Stage, pipeline: Pipeline) -> dict[str, str]:
+def _grounds(stage: Stage, pipeline: Pipeline) -> dict[str, Any]:
     """A finished run's summary never changes, and another run's is never the same.
 
     The files that a stage names would not do: a list of images can outlive the images.
     """
     summaries = {name: pipeline.folder / name / SUMMARY for name in stage.after}
-    return {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in summaries.items()}
+    after = {name: hashlib.sha256(p.read_bytes()).hexdigest() for name, p in summaries.items()}
+    return {"after": after, "listed": listed_sizes(stage, pipeline)}
+
+
+def _new_file(earlier: dict[str, int], now: dict[str, int]) -> str | None:
+    """By names and sizes alone, so that files may move or be archived."""
+    known = Counter((os.path.basename(path), size) for path, size in earlier.items())
+    # Those that are where they were come first, so that a namesake is not blamed.
+    for path, size in sorted(now.items(), key=lambda each: earlier.get(each[0]) != each[1]):
+        known[key := (os.path.basename(path), size)] -= 1
+        if known[key] < 0:
+            return path
+    return None
 
 
 def _standing(
-    stage: Stage, after: dict[str, str], precision: str, request: Request
+    stage: Stage, grounds: dict[str, Any], precision: str, request: Request
 ) -> tuple[bool, str]:
     """Whether the stage's folder holds its results, and why not if it holds those of another."""
     if not (request.restart and (earlier := read_summary(stage.folder))):
         return False, ""
     if earlier["status"] == "replaced":
         return False, "its earlier results were being moved"
-    now = identity_of(stage.case, precision)
+    now, after = identity_of(stage.case, precision), grounds["after"]
     # An input that has been archived since has not changed.
     gone = {path: each for path, each in earlier["inputs"].items() if not os.path.exists(path)}
     now["inputs"] = gone | now["inputs"]
@@ -125,6 +141,13 @@ def _standing(
         return False, "{} was {} and is now {}".format(*found)
     if earlier.get("after", {}) != after:
         return False, "its folder holds a run from outside this pipeline"
+    # A stage that has not finished takes up new items as it goes on.
+    if (
+        finished
+        and "listed" in earlier
+        and (new := _new_file(earlier["listed"], grounds["listed"]))
+    ):
+        return False, f"{new} is new or has changed"
     return finished, ""
 
 
@@ -179,6 +202,9 @@ class _Ledger:
         self._write(status="finished", stage=self._pipeline.stages[-1].name)
         return self.folder.summary
 
+    def skipped_remarks(self) -> str:
+        return "".join(skipped_remark(each, name) for name, each in self._stages.items())
+
     def _entries(self) -> dict[str, Any]:
         settings = {
             each.name: {"job": each.case.job_name, **each.case.settings.model_dump(mode="json")}
@@ -190,6 +216,7 @@ class _Ledger:
             "settings": {"stage": plain(settings)},
             "seconds": {key: sum(s["seconds"][key] for s in done.values()) for key in _PHASES},
             "results": {name: each["results"] for name, each in done.items()},
+            "skipped": {name: s["skipped"] for name, s in done.items() if s.get("skipped")},
         }
 
     def _write(self, **state: str) -> None:

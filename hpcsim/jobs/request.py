@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from hpcsim.errors import InputError
 
@@ -18,8 +19,8 @@ class Request:
     quiet: bool = False
     remarks: Sequence[str] = ()
     """Lines to print as the run starts."""
-    after: Mapping[str, str] = field(default_factory=dict)
-    """For a stage of a pipeline: which run of each earlier stage it builds on."""
+    grounds: Mapping[str, Any] = field(default_factory=dict)
+    """For a stage of a pipeline: entries of its summary that say what it builds on."""
 
     def __post_init__(self) -> None:
         if self.restart and self.overwrite:

@@ -74,9 +74,7 @@ def _run_in(
     tuned: list[str],
 ) -> dict[str, Any]:
     speaks = context.rank == 0 and not request.quiet
-    opening = {**opening_summary(case, estimate, context), "tuned": tuned}
-    if request.after:
-        opening["after"] = dict(request.after)
+    opening = {**opening_summary(case, estimate, context), "tuned": tuned, **request.grounds}
     finished, stored = (
         context.once(find_restart, folder, opening, case.job) if request.restart else (None, None)
     )

@@ -4,6 +4,7 @@ import fnmatch
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ MOST_STAGES = 200
 
 _NAME = r"\w[\w-]{0,63}"
 _OUTPUT = re.compile(rf"@({_NAME})?/(.*)", re.DOTALL)
-_WILDCARDS = {"*", "?", "["}
+_WILDCARDS = {"*", "?"}
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,7 @@ def _check_output(
         raise InputError(f"{text} is not written yet: a stage can use only those above it")
     case = before[stage].case
     files = case.job.files_of(case.settings)
-    is_plain = file and not _WILDCARDS & set(file)
+    is_plain = file and not {*_WILDCARDS, "/"} & set(file)  # No job lists the files of its items.
     patterns = (each.replace("[", "[[]") for each in (*files, SUMMARY))
     if files and is_plain and not any(fnmatch.fnmatchcase(file, each) for each in patterns):
         raise InputError(f"{text} is not among {stage}'s files: {suggestion(file, files)}")
@@ -147,3 +148,16 @@ def absent_inputs(stage: Stage, pipeline: Pipeline) -> Iterator[Path]:
         ours = path.resolve().is_relative_to(pipeline.folder.resolve())
         if not (ours or _WILDCARDS & set(str(path)) or os.path.exists(path)):
             yield path
+
+
+def listed_sizes(stage: Stage, pipeline: Pipeline) -> dict[str, int]:
+    """The bytes of the files that its job finds through lists and wildcards, outside the pipeline.
+
+    They may be terabytes of movies, so their contents are not read.
+    """
+    sizes, folder = {}, os.path.abspath(pipeline.folder)
+    with suppress(InputError, OSError):  # The list is gone, or the job will say what is wrong.
+        for path in map(os.path.abspath, stage.case.job.reads(stage.case.settings)):
+            if not Path(path).is_relative_to(folder) and os.path.isfile(path):
+                sizes[path] = os.path.getsize(path)
+    return sizes

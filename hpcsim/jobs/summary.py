@@ -137,9 +137,10 @@ def print_results(summary: dict[str, Any], path: Path) -> None:
     )
 
 
-def skipped_remark(summary: Mapping[str, Any]) -> str:
+def skipped_remark(summary: Mapping[str, Any], stage: str = "") -> str:
     """For the end of a line. Empty if the run skipped no item."""
     if not (names := list(summary.get("skipped", ()))):
         return ""
     listed = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
-    return f". Skipped {len(names):,} of {summary['steps']:,} (summary.json says why): {listed}"
+    count = f"{len(names):,} of {summary['steps']:,}" + f" in {stage}" * bool(stage)
+    return f". Skipped {count} (summary.json says why): {listed}"

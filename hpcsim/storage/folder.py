@@ -221,6 +221,12 @@ class RunFolder:
         # After a kill, what is left must not pass for a finished run, nor for anybody's own files.
         shutil.copy2(self.path / SUMMARY, place)
         self.update(**self.earlier | {"status": "replaced"})
+        for path in filter(os.path.exists, self._of_items):
+            target = place / path.relative_to(self.path)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(path, target)
+        if self._of_items:
+            self._remove_items()  # Their drafts, and the folders that are now empty.
         for name in filter(self.holds, self._earlier):
             shutil.move(self.path / name, place)
         (self.path / SUMMARY).unlink()

@@ -9,6 +9,7 @@ from hpcsim.jobs import signals
 
 class Squares(hpcsim.Settings):
     folder: Path
+    remark: str = ""
 
 
 def _inputs(settings):
@@ -41,4 +42,6 @@ def setup(settings, context):
     return hpcsim.Simulation.over_items(items, read, work, results, lanes=2)
 
 
-job = hpcsim.Job(Squares, lambda settings: hpcsim.Estimate(steps=len(_inputs(settings))), setup)
+job = hpcsim.Job(
+    Squares, lambda settings: hpcsim.Estimate(steps=len(_inputs(settings))), setup, reads=_inputs
+)

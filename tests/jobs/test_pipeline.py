@@ -194,6 +194,45 @@ def test_a_kill_while_results_are_moved_loses_none(case, monkeypatch):
     assert set(old.values()) <= set(snapshot("out/replaced").values())
 
 
+@pytest.fixture
+def over_items(case):
+    Path("in").mkdir()
+    for name, text in {"a": "3", "b": "bad"}.items():
+        Path(f"in/{name}.txt").write_text(text)
+    squares = {"job": f"{JOBS.with_name('squares.py')}:job", "folder": "in"}
+    stages = {"squares": squares, "last": {"job": COPY, "source": "@squares/deep/er/a.txt"}}
+    return {"stage": stages}, list(stages)
+
+
+def test_the_files_of_a_stages_items_move_with_its_other_results(over_items):
+    case, stages = over_items
+    run(case)
+    Path("out/squares/deep/mine").write_text("notes")
+    Path("in/a.txt").write_text("4")
+    assert rerun(case, {"stage.squares.remark": "new"}, stages) == stages
+    assert Path("out/replaced/squares.1/deep/er/a.txt").read_text() == "9"
+    assert Path("out/last/copy.txt").read_text() == "16"
+    assert Path("out/squares/deep/mine").read_text() == "notes"
+
+
+def test_listed_files_that_are_mended_or_new_are_taken_up(over_items):
+    case, stages = over_items
+    run(case)
+    assert rerun(case, stages=stages) == []
+    for name, text, total in [("b", "2", 13), ("c", "5", 38)]:
+        Path(f"in/{name}.txt").write_text(text)
+        assert rerun(case, stages=stages) == stages
+        assert folders.read_summary(Path("out"))["results"]["squares"]["sum"] == total
+    Path("in/a.txt").unlink()
+    assert rerun(case, stages=stages) == []
+
+
+def test_the_summary_and_the_last_line_name_what_a_stage_skipped(over_items, capsys):
+    assert run(over_items[0], quiet=False)["skipped"] == {"squares": {"b.txt": "b.txt is bad"}}
+    last = capsys.readouterr().out.splitlines()[-1]
+    assert last.endswith("Skipped 1 of 2 in squares (summary.json says why): b.txt")
+
+
 def test_overwrite_runs_every_stage_again(case):
     run(case)
     before = snapshot()
@@ -218,6 +257,7 @@ def test_shared_settings_reach_the_stages_that_have_them(case):
         ({"stage.table.source": "out/table/a"}, "stage table: .* only those above it"),
         ({"stage.both.source": "@table/cpy.txt"}, "not among table's files: .* copy.txt"),
         ({"stage.both.source": "absent.txt"}, "stage both: .*absent.txt is missing"),
+        ({"stage.both.source": "a[1].txt"}, r"stage both: .*a\[1\].txt is missing"),
         ({"stage.both.nam": "a"}, "stage both: unknown key nam: did you mean name"),
         ({"stage.bth.name": "a"}, r"\[stage.bth\] must be a table with a job.* both"),
         ({'stage."../a".job': COPY}, "a stage's name is its folder's"),
