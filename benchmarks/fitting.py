@@ -1,6 +1,6 @@
 """Fit the constants of a GPU's timing to the measured kernels that are not held out.
 
-    python fitting.py tables/h100.jsonl.gz [--folds 4]
+    python fitting.py [--folds 4]
 
 Prints them as `hpcsim/performance/gpu/fitted.py` has them. `--folds` first gives the errors of
 kernels that are left out of the fit in turn. Each fit starts from the present constants and leans
@@ -10,6 +10,7 @@ towards them, so that flatters the kernels from which those came.
 import argparse
 import dataclasses
 import functools
+from collections import defaultdict
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -24,6 +25,8 @@ from hpcsim.performance.gpu.cost import timing_of
 from hpcsim.performance.gpu.dram import Dram
 from hpcsim.performance.gpu.fitted import FIT
 from hpcsim.performance.machines import load_profile
+
+_TABLES = Path(__file__).with_name("tables")
 
 # What it costs to change a constant e times, as a mean error.
 _LEANING = 0.001
@@ -51,19 +54,25 @@ def _stacked(launches):
     return SimpleNamespace(**work), Dram(*dram.T), resident, launches[0].gpu
 
 
+def _measured():
+    for file, profile in (("h100", "h100"), ("h200", _TABLES / "h200.toml")):
+        for case, records in records_of(_TABLES / f"{file}.jsonl.gz").items():
+            if case[0] in FITTED:
+                yield load_profile(profile), case, records
+
+
 class Table:
     """The timed records, and all their launches' work."""
 
-    def __init__(self, file, profile):
-        rows, launches = [], {False: [], True: []}
-        for case, records in records_of(file).items():
-            if case[0] not in FITTED:
-                continue
+    def __init__(self):
+        rows, launches = [], defaultdict(list)
+        for profile, case, records in _measured():
             workloads, timed = workloads_of(case, profile.target), []
             for record in (each for each in records if "seconds" in each):
                 for workload, each in zip(workloads, map(schedule_from, record["schedules"])):
                     found = timing_of(workload, each, profile.processor)
-                    launches[each.shared].append((len(rows) + len(timed), each.steps, found))
+                    row = len(rows) + len(timed)
+                    launches[profile.name, each.shared].append((row, each.steps, found))
                 timed.append((record["seconds"], record["default"]))
             seconds, default = np.transpose(timed)
             good = seconds < _GOOD * seconds.min()
@@ -108,11 +117,9 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("file", type=Path)
-    parser.add_argument("--profile", default="h100")
     parser.add_argument("--folds", type=int, default=0)
     options = parser.parse_args()
-    table = Table(options.file, load_profile(options.profile))
+    table = Table()
     print("Now:", table.errors(table.predicted(_PRESENT)))
     if options.folds:
         names, predicted = np.unique(table.kernels), np.zeros(table.seconds.size)

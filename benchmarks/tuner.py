@@ -19,7 +19,7 @@ from kernels import CASES
 from measuring import differences
 
 import hpcsim
-from hpcsim.performance.choice import first_choice, ranked
+from hpcsim.performance.choice import first_choice, space
 from hpcsim.performance.cost import cost
 from hpcsim.performance.machines import load_profile
 from hpcsim.performance.search import Search
@@ -27,22 +27,24 @@ from hpcsim.performance.search import Search
 HERE = Path(__file__).parent
 
 
-def space_of(case, profile):
-    """The predicted seconds of each schedule, in the order in which the tuner has them."""
+def predictions(case, schedules, profile):
+    """Their seconds in the tuner's order, and the schedules that the tuner has today."""
     record, number = CASES[case]
     with hpcsim.Context("cpu").as_default():
         step = record(number)
         most_steps = step.most_steps(profile.target)
         workload = step.launches[0].workload(profile.target)
     default = first_choice(workload, profile, most_steps)
-    others = {each: found.seconds for each, found in ranked(workload, profile, most_steps)}
-    return {default: cost(workload, default, profile).seconds} | others
+    seconds = {each: cost(workload, each, profile).seconds for each in schedules}
+    # The table's order must not settle the model's ties.
+    order = sorted(seconds, key=lambda each: (each != default, seconds[each], repr(each)))
+    return {each: seconds[each] for each in order}, space(workload, profile, most_steps)
 
 
 def search_table(measured, predicted):
     search = Search(predicted)
     while proposed := search.proposals():
-        search.note(proposed[0], measured.get(proposed[0]))
+        search.note(proposed[0], measured[proposed[0]])
     return search.seconds
 
 
@@ -59,18 +61,17 @@ def replay(options):
     for case, records in records_of(options.table).items():
         if options.kernels and case[0] not in options.kernels:
             continue
-        predicted = space_of(case, profile)
         measured = {schedule_from(each["schedules"][0]): each["seconds"] for each in records}
-        measured = {each: measured[each] for each in predicted if each in measured}
+        predicted, today = predictions(case, measured, profile)
         timed, least = search_table(measured, predicted), min(measured.values())
-        found = {"default": measured.get(next(iter(predicted))), "tuned": min(timed.values())}
+        found = {"first": measured[next(iter(predicted))], "tuned": min(timed.values())}
         if options.peer:
             found |= peer_medians(options.peer, measured, len(timed))
         print(
-            f"{case[0]}: the table has {len(measured)} of {len(predicted)} schedules, of which "
-            f"{len(timed)} were timed; the least is {least * 1e6:.1f} µs"
+            f"{case[0]}: {len(timed)} of {len(measured)} timed, least {least * 1e6:.1f} µs; the "
+            f"table has {len(measured.keys() & today)} of today's {len(today)} schedules"
         )
-        print("   ", ", ".join(f"{key} {s / least - 1:.1%}" for key, s in found.items() if s))
+        print("   ", ", ".join(f"{key} {time / least - 1:.1%}" for key, time in found.items()))
 
 
 def live(name):
