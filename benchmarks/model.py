@@ -1,4 +1,4 @@
-"""Check the model against measurements of some 100 kernels, at several sizes and under many schedules.
+"""Check the model against measurements of many kernels, at several sizes and under many schedules.
 
     python model.py measure FILE --device gpu     time them, and append to FILE
     python model.py count FILE                    append their bytes, from Nsight Compute

@@ -153,8 +153,8 @@ def straight(
                 own[LOGIC] *= _OWN_LOGIC
             mix += own
         after = max((ready.get(each, 0) for each in node.args), default=0)
-        # L1 soon holds an item that all threads read.
-        if (node.op == "fetch" and node in varying) or (node.op == "load" and not top):
+        # L1 soon holds an item that all threads read, but a loop must still wait for it.
+        if (node.op == "fetch" and (looped or node in varying)) or (node.op == "load" and not top):
             after = 1 + max(after, floor)
         elif node.op in ("put", "atomic", "if", "loop"):
             floor = max(floor, after)  # Arrays may overlap, so no later fetch goes before it.
