@@ -6,7 +6,7 @@ import statistics
 from collections import defaultdict
 from unittest import mock
 
-from kernels import CASES, HELD_OUT
+from kernels import CASES, UNSEEN
 
 import hpcsim
 from hpcsim.performance.cost import cost
@@ -98,7 +98,7 @@ def compare(cases, file, profile, each):
         for record in records[case]:
             found = errors_of(workloads, record, profile)
             for row, error in found.items():
-                errors[row, case[0] in HELD_OUT].append(abs(error))
+                errors[row, case[0] in UNSEEN[profile.target.kind]].append(abs(error))
             if each:
                 print(*case, *record["schedules"], *(f"| {k} {v:+.1%}" for k, v in found.items()))
     print(f"{'Mean error (of so many)':38}{'fitted':>16}{'held out':>16}")

@@ -14,7 +14,7 @@ SIZES = "tiny", "cached", "between", "large", "odd"
 _LINES = 20_000, 1 << 20, 6_000_000, 1 << 25, 12_345_677
 _HEAVY_LINES = 20_000, 1 << 18, 1 << 21, 1 << 23, 3_333_331
 
-FITTED = {
+_FOR_BOTH = {
     "diffusion": (stencils.diffusion, (32, 128, 224, 512, 301)),
     "diffusion_double": (stencils.diffusion_double, (24, 96, 160, 320, 251)),
     "diffusion_watched": (stencils.diffusion_watched, (32, 128, 224, 512, 301)),
@@ -47,6 +47,10 @@ FITTED = {
     "power_law_csr": (sparse.power_law_csr, (10, 14, 17, None, None)),
     "power_law_sell": (sparse.power_law_sell, (10, 14, 17, None, None)),
     "power_law_hyb": (sparse.power_law_hyb, (12, 16, 18, 20, None)),
+}
+
+# The model of a CPU is not fitted to these.
+_FOR_GPUS = {
     "conductivity": (stencils.conductivity, (32, 112, 192, 384, 277)),
     "gray_scott": (stencils.gray_scott, (128, 1024, 2048, 6144, 3333)),
     "d2q9": (stencils.d2q9, (96, 512, 1024, 2560, 1801)),
@@ -97,6 +101,8 @@ FITTED = {
     "oscillators": (sparse.oscillators, (None, 100_000, 500_000, None, None)),
 }
 
+FITTED = _FOR_BOTH | _FOR_GPUS
+
 HELD_OUT = {
     "burgers": (other_stencils.burgers, (None, 1 << 20, None, 1 << 26, 12_345_677)),
     "life": (other_stencils.life, (128, 1024, None, 6144, None)),
@@ -121,6 +127,9 @@ HELD_OUT = {
     "curvature_double": (other_sparse.curvature_double, (None, 512, 1100, 1800, None)),
     "hexahedra": (other_sparse.hexahedra, (None, 40, 80, 110, None)),
 }
+
+UNSEEN = {"gpu": HELD_OUT, "cpu": HELD_OUT | _FOR_GPUS}
+"""By the model of each kind of device."""
 
 CASES = {
     (name, size): (record, number)
