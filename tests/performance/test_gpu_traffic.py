@@ -117,6 +117,20 @@ def test_a_gather_needs_room_only_for_the_part_of_a_table_that_it_reaches():
     assert table.distinct == pytest.approx(64 * 100_000, rel=0.1)
 
 
+def test_a_loop_that_is_cut_short_still_reaches_all_of_its_row():
+    @hpcsim.range_kernel
+    def row_sums(i, out, table):
+        total = 0.0
+        for k in range(table.shape[1]):
+            total += table[i, k]
+        out[i] = total
+
+    with hpcsim.Context("cpu").as_default():
+        table = np.zeros((20_000, 1000), "f")
+        counted = work(row_sums, len(table), np.zeros(len(table), "f"), table)
+    assert sum(use.read for use in counted.uses) == pytest.approx(table.nbytes)
+
+
 def test_what_is_the_same_in_each_round_is_fetched_once():
     @hpcsim.range_kernel
     def powers(i, out, bases, rounds):

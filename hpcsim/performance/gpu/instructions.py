@@ -13,12 +13,13 @@ from hpcsim.kernels.form import Block, Node, Program
 
 Mix = np.ndarray[tuple[int], np.dtype[np.float64]]
 """Instructions: all that are issued, and those among them for the pipes of logic, of reals and of
-special functions. Then the arithmetic operations that they do. Logic is all but the products of
-integers, and comparing and choosing reals: its pipe takes half a warp in a cycle."""
+special functions. Then the arithmetic operations that they do. Logic is comparing, choosing,
+and most work on integers. Its pipe takes half a warp in a cycle."""
 
 ISSUED, LOGIC, REAL, SPECIAL, FLOPS = range(5)
 
-# Those issued, and those of logic. Integers have 64 bits, which the compiler can often narrow.
+# Those issued, and those of logic: fitted to the code of kernels with no loop, whose length they
+# miss by 5% on average. Integers have 64 bits, which the compiler can often narrow.
 COUNTS = {
     # A kernel's operations.
     "flag": (1.3, 1),
@@ -34,7 +35,7 @@ COUNTS = {
     "constant_quotient": (4.6, 0.7),
     "quotient": (22, 10),
     "index": (1.6, 1.1),
-    "position": (1, -0),
+    "position": (1, 0),
     "check": (1.8, 1.7),
     "faulted": (6, 4.5),
     "fetch": (1.8, 0.1),
@@ -46,7 +47,6 @@ COUNTS = {
     "loop": (2, 0),
     # More within a loop, where integers stay wide and a check compares twice.
     "wide_check": (2, 2),
-    "wide_fetch": (0, 0),
     # A thread's: to find its points, to report a fault, and its part in a reduction, with more for
     # a greatest or least value.
     "thread": (45.7, 13.2),
@@ -148,7 +148,7 @@ def straight(
         else:
             own = mix_of(node, program)
             if looped:
-                own += instructions(wide_check=node.op == "below", wide_fetch=node.op == "fetch")
+                own += instructions(wide_check=node.op == "below")
             if node not in varying and node.kind in ("int", "bool"):
                 own[LOGIC] *= _OWN_LOGIC
             mix += own

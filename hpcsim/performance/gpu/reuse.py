@@ -81,9 +81,9 @@ def _reached_bytes(workload: Workload) -> dict[Memory, float]:
     """Of each array in the whole launch, from how often points drawn at random meet in a burst.
 
     By Chao's estimate of the number of species (1984), the unseen are f1² / 2 f2, where f1 are
-    seen once and f2 twice.
+    seen once and f2 twice. An array is left out if the trace skips rounds of a loop over it.
     """
-    box, found = workload.box, defaultdict(list)
+    box, found, skipped = workload.box, defaultdict(list), set()
     drawn = distinct(np.random.default_rng(0).integers(0, box.points, _DRAWN_POINTS))
     points = np.array(np.unravel_index(drawn, box.shape)) + np.array(box.start)[:, None]
     for visit in trace(workload, points):
@@ -91,9 +91,11 @@ def _reached_bytes(workload: Workload) -> dict[Memory, float]:
             made, memory = items >= 0, memory_of(node)
             bursts = items[made] * np.dtype(memory.dtype).itemsize // _BURST
             found[memory].append(bursts * _DRAWN_POINTS + visit.lanes[made])
+            skipped |= {memory} if visit.weights.max() > 1 else set()
     reached = {}
-    for memory, parts in found.items():
-        _, seen = np.unique(distinct(np.concatenate(parts)) // _DRAWN_POINTS, return_counts=True)
+    for memory in found.keys() - skipped:
+        met = distinct(np.concatenate(found[memory])) // _DRAWN_POINTS
+        _, seen = np.unique(met, return_counts=True)
         unseen = np.sum(seen == 1) ** 2 / (2 * (1 + np.sum(seen == 2)))
         reached[memory] = float(_BURST * (seen.size + unseen))
     return reached
