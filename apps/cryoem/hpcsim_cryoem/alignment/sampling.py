@@ -68,7 +68,8 @@ class Sampling:
         is_global = self.sigma_deg is None
         poses, priors = self._global(group, random) if is_global else self._local(random)
         coarse_keeping = IN_PLANE if self.dimensions == 2 else GLOBAL if is_global else LOCAL
-        shifts, levels = self._shifts(random), []
+        shifts = self._shifts(random)
+        levels: list[Level] = []
         children = _cube(2, 3) if self.dimensions == 3 else _cube(2, 1) * [0, 0, 1]
         for depth in range(self.oversampling + self.polishing + 1):
             step = self.step_deg / 2**depth * (self.sigma_deg != 0)
