@@ -13,6 +13,8 @@ TEST_EXTRAS := $(RUN_EXTRAS),test$(if $(GPU_EXTRA),,$(COMMA)nvrtc)
 PACKAGES := setup.cfg pyproject.toml $(shell find hpcsim apps -type d ! -name __pycache__)
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check \
 	--config-settings editable_mode=strict --editable
+# Where Python may write no bytecode, as in many containers, every start would compile hpcsim anew.
+COMPILE = $(BIN)/python -m compileall -q build/__editable__.*
 
 # Tests start more ranks than a small machine has cores.
 MPI_TEST = MPIR_CVAR_ENABLE_HEAVY_YIELD=1 $(BIN)/mpirun -n $$ranks \
@@ -72,8 +74,10 @@ clean:
 
 .venv/installed: .venv/pyvenv.cfg $(PACKAGES)
 	$(INSTALL) '.[$(RUN_EXTRAS)]'
+	$(COMPILE)
 	touch $@
 
 .venv/installed-for-tests: .venv/pyvenv.cfg $(PACKAGES)
 	$(INSTALL) '.[$(TEST_EXTRAS)]'
+	$(COMPILE)
 	touch $@ .venv/installed
