@@ -2,7 +2,8 @@
 
 It runs `hpcsim cryoem JOB ...`. In each iteration, some particles are also scored at every fine
 pose and shift, in single precision and with all the terms of the alignment. The best pose has the
-largest posterior over all shifts. Levels beyond `--oversampling` are left out.
+largest posterior over all shifts. Levels beyond `--oversampling` are left out. Without `--i`, it
+takes the flags of `cryoem.py`, and must run in the `--folder` that has those particles.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from collections import Counter
 from unittest import mock
 
 import numpy as np
+from cryoem import FLAGS
 from hpcsim_cryoem.alignment.scores import pieces, reals, upload
 from hpcsim_cryoem.alignment.search import Search
 
@@ -131,6 +133,8 @@ def main():
     parser.add_argument("--checked", type=int, default=2000, help="particles an iteration")
     parser.add_argument("--at", type=int, nargs="*", help="the iterations to check; default all")
     options, flags = parser.parse_known_args()
+    if "--i" not in flags:
+        flags = [*FLAGS[options.job].split(), "--output", "agreement", "--overwrite", *flags]
     checker = Checker(options.checked, options.at, 2 if options.job == "refine" else 1)
     with (
         mock.patch.object(Search, "__init__", lambda *given: checker.start(*given)),
