@@ -68,7 +68,3 @@ class AppCommands(click.Group):
     def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         self.help = load_app(str(self.name)).description
         super().format_help_text(ctx, formatter)
-
-
-def app_command(name: str) -> click.Command:
-    return AppCommands(name, help=f"Run a job of the app {name} by flags.")

@@ -19,9 +19,19 @@ from hpcsim.jobs.progress import say
 from hpcsim.parallel.world import fail, launched
 from hpcsim.version import VERSION
 
-_PARTS = {"app", "flags", "main", "options"}
-# Each other file here holds the command of its name.
-_COMMANDS = {each.name for each in pkgutil.iter_modules(cli.__path__)} - _PARTS
+# Each is in the file of its name, which the list of commands does not wait for.
+_COMMANDS = {
+    "run": "Run a case: a TOML file, or an example.",
+    "check": "Validate a case, and estimate its memory.",
+    "examples": "List the examples, or print one to start from.",
+    "info": "Show the ranks, threads, GPUs and MPI at hand.",
+    "batch": "Print a Slurm script for a case.",
+    "scale": "Time a case on more and more ranks.",
+    "sweep": "Run a case for every combination of some settings.",
+    "predict": "Predict a case's time, energy and scaling.",
+    "calibrate": "Measure this machine, for predictions and schedules.",
+    "tune": "Find a case's quickest schedules and sparse formats.",
+}
 
 # These stop at a checkpoint when they are asked to, as an app's jobs do. A signal ends the others.
 _STOPPABLE = {"run", "sweep"}
@@ -33,15 +43,22 @@ class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         from hpcsim.jobs.discovery import app_names
 
-        return list(dict.fromkeys([*sorted(_COMMANDS), *app_names()]))
+        return list(dict.fromkeys([*_COMMANDS, *app_names()]))
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(
+                (name, _COMMANDS.get(name, f"Run a job of the app {name} by flags."))
+                for name in self.list_commands(ctx)
+            )
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in _COMMANDS:
             return pkgutil.resolve_name(f"{cli.__name__}.{cmd_name}:{cmd_name}")
-        from hpcsim.cli.app import app_command
+        from hpcsim.cli.app import AppCommands
         from hpcsim.jobs.discovery import app_names
 
-        return app_command(cmd_name) if cmd_name in app_names() else None
+        return AppCommands(cmd_name) if cmd_name in app_names() else None
 
 
 @click.group(

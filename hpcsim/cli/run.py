@@ -7,7 +7,6 @@ import click
 
 from hpcsim.cli.options import CASE, HALO_STEPS, PARTS, RUNNING
 from hpcsim.jobs.request import Request
-from hpcsim.jobs.start import start_case
 from hpcsim.parallel.context import Context
 
 
@@ -24,6 +23,8 @@ def start(
     **options: Any,
 ) -> None:
     """Run CASE: a TOML file, or the name of an example."""
+    from hpcsim.jobs.start import start_case
+
     request = Request(click.get_current_context().obj, **options)
     context = Context(
         device, precision, transport=transport, overlap=overlap, parts=parts, halo_steps=halo_steps

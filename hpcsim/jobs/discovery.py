@@ -7,11 +7,14 @@ import pkgutil
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hpcsim.errors import Error, InputError
-from hpcsim.jobs.job import App, Job
 from hpcsim.jobs.local import import_file
 from hpcsim.parallel.world import launched
+
+if TYPE_CHECKING:  # Listing the apps waits for neither NumPy nor pydantic.
+    from hpcsim.jobs.job import App, Job
 
 _OWN_EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -35,7 +38,9 @@ def app_names() -> list[str]:
     return sorted(_entry_points().names)
 
 
-def load_app(name: str) -> App:
+def load_app(name: str) -> "App":
+    from hpcsim.jobs.job import App
+
     entries = _entry_points()
     if name not in entries.names:
         raise InputError(f"no app is named {name}: {suggestion(name, app_names())}")
@@ -65,7 +70,7 @@ def example_files() -> dict[str, Path]:
     return files
 
 
-def find_job(name: str, folder: Path) -> tuple[Job, str]:
+def find_job(name: str, folder: Path) -> tuple["Job", str]:
     """`name` is "app.job", or "file.py:name" from `folder`. Also gives what to call it."""
     file, colon, attribute = name.rpartition(":")
     if colon:
@@ -84,7 +89,9 @@ def find_job(name: str, folder: Path) -> tuple[Job, str]:
         raise Error(f"the job {name} is installed, but does not load: {error!r}") from None
 
 
-def _find_in_file(file: str, name: str, folder: Path) -> tuple[Job, str]:
+def _find_in_file(file: str, name: str, folder: Path) -> tuple["Job", str]:
+    from hpcsim.jobs.job import Job
+
     path, label = folder / file, f"{file}:{name}"
     if not path.exists() and (packaged := example_files().get(file)):
         path, label = packaged, f"{label} (hpcsim's own {file}: there is none beside the case)"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pydantic
 
@@ -16,10 +16,12 @@ from hpcsim.jobs.items import Item, Items
 from hpcsim.jobs.output import Output
 from hpcsim.parallel.context import PRECISIONS, Context, default_context
 from hpcsim.parallel.field import Field
-from hpcsim.steps.step import Step
 from hpcsim.steps.values import Counter
 from hpcsim.storage.cells import Cells
 from hpcsim.storage.folder import CHECKPOINT, PREVIEW, SUMMARY, TRACE, is_file_name
+
+if TYPE_CHECKING:
+    from hpcsim.steps.step import Step
 
 
 class Settings(pydantic.BaseModel):
@@ -119,7 +121,7 @@ class Simulation:
     """Take this many steps."""
     results: Callable[[Output], Mapping[str, Any]]
     """Write the files. What rank 0 returns goes into `summary.json`."""
-    steps: Sequence[Step] = ()
+    steps: Sequence["Step"] = ()
     """The recorded steps that `advance` repeats. They are compiled before the timing starts."""
     time_step: float = 1
     time_unit: str = ""

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hpcsim.devices.cpu import Cpu
 from hpcsim.devices.device import HostArray
 from hpcsim.kernels.emitters.llvm_tasks import emit_tasks
 from hpcsim.kernels.form import bytes_moved
@@ -36,6 +35,8 @@ class Wavefront:
         periodic: Sequence[bool],
         ghosts: Sequence[Sequence[bool]],
     ) -> None:
+        from hpcsim.devices.cpu import Cpu  # Help does not wait for LLVM.
+
         device, program = translation.device, translation.program
         assert isinstance(device, Cpu)
         # Tiles lean by whole vectors along the rows.

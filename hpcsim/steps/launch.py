@@ -20,7 +20,6 @@ from hpcsim.parallel.context import Context
 from hpcsim.parallel.exchange import Exchange
 from hpcsim.parallel.field import Field
 from hpcsim.parallel.layout import Layout
-from hpcsim.performance.choice import first_choice
 from hpcsim.performance.machines import profile_for
 from hpcsim.performance.profile import Profile
 from hpcsim.performance.tuned import has_any, tuned
@@ -294,6 +293,8 @@ class Launch(Pass):
             return choose_schedule(
                 workload.program, profile.target, workload.frame, [workload.box], None
             )
+        from hpcsim.performance.choice import first_choice  # Help does not wait for the model.
+
         found = device and tuned(workload, device, most_steps)
         return found or first_choice(workload, profile, most_steps)
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 import pytest
 
 import hpcsim
+from hpcsim import public
 
 CPU = ("--device", "cpu")
 
@@ -72,18 +73,25 @@ def test_a_jobs_help_lists_its_settings_once(command):
     assert "--tissue.capacitance_uF_per_cm2 Of the membrane. Default: 1." in text
 
 
-def test_importing_and_help_start_neither_mpi_nor_cuda(python):
+def test_help_starts_neither_mpi_nor_cuda_and_waits_for_no_slow_library(python):
     script = """
 import sys
 from hpcsim.cli.main import main
-for words in ("--help", "run --help", "cardiac --help", "cardiac tissue --help", "examples"):
+for words in ("-h", "run -h", "cardiac -h", "cardiac tissue -h", "cryoem -h", "graph -h"):
     sys.argv[1:] = words.split()
     main()
-assert not {"mpi4py.MPI", "cupy"} & set(sys.modules)
+    assert ("numpy" in sys.modules) == (words != "-h")
+slow = {"mpi4py.MPI", "cupy", "h5py", "llvmlite", "matplotlib", "myokit", "scipy.sparse"}
+assert not slow & set(sys.modules), slow & set(sys.modules)
 """
     done = python("-c", script)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("Usage:") == 4
+    assert done.stdout.count("Usage:") == 6
+
+
+def test_each_public_name_loads_as_the_type_checker_sees_it():
+    assert sorted(hpcsim.__all__) == sorted(public.__all__)
+    assert all(getattr(hpcsim, name) is getattr(public, name) for name in public.__all__)
 
 
 def test_check_estimates_and_writes_nothing(command, device, contents):

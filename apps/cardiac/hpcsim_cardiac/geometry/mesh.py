@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 import hpcsim
 from hpcsim_cardiac.geometry import mesh_sampling, refinement, simplices

@@ -4,9 +4,8 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-import scipy.sparse
+import scipy
 from pydantic import NonNegativeInt
-from scipy.sparse.csgraph import connected_components
 
 import hpcsim
 from hpcsim_cardiac.formats.meshes import mesh_files
@@ -66,7 +65,7 @@ def describe(mesh: Mesh, refine: int) -> dict[str, Any]:
         "nodes": len(points),
         "elements": elements,
         "unused_nodes": unused,
-        "parts": connected_components(graph, directed=False)[0] - unused,
+        "parts": scipy.sparse.csgraph.connected_components(graph, directed=False)[0] - unused,
         "elements_left_out": mesh.file_elements - elements,
         **{NAMES[corners]: len(cells) for corners, cells in mesh.cells.items()},
         "unit": mesh.unit,

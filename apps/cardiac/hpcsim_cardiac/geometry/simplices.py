@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 import hpcsim
 from hpcsim_cardiac.geometry.anatomy import Values
