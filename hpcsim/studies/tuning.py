@@ -71,7 +71,10 @@ def steps_of(case: Case, context: Context) -> Iterator[list[Step]]:
         found = (place.value for place in reachable(simulation.advance).values())
         steps = list(dict.fromkeys([*simulation.steps, *(s for s in found if isinstance(s, Step))]))
         if not steps:
-            raise InputError(f"{case.job_label} repeats no recorded step, so has nothing to tune")
+            raise InputError(
+                f"{case.job_label} repeats no recorded step, and only those can be tuned. Vertex "
+                "programs and plain calls of kernels keep their default schedules"
+            )
         # Steps that differ only in their numbers, or in how often they launch, share their choices.
         alike: dict[object, Step] = {}
         for step in steps:

@@ -17,7 +17,8 @@ from hpcsim.studies.prediction.rehearsal import Rehearsal
 
 NOT_RECORDED = (
     "its work is not in recorded steps, so the model cannot see it: time it with `hpcsim scale`. "
-    "A job can be predicted if its Estimate has a shape and its Simulation lists `steps`"
+    "A job can be predicted if its Estimate has a shape and its Simulation lists `steps`. Vertex "
+    "programs cannot be"
 )
 
 
