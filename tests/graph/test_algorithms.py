@@ -176,6 +176,21 @@ def test_sssp_takes_the_most_extreme_weights(weight):
     assert_gathers(algorithms.sssp(graph, 0), [0, weight, 2 * weight])
 
 
+@pytest.mark.mpi
+def test_the_networks_of_one_graph_share_one_cap(context, monkeypatch):
+    monkeypatch.setattr(context.device, "stands_for", "gpu")
+    adjacency, edges = GRAPHS["directed"](), simple(GRAPHS["directed"]())
+    cap = 120 * adjacency.vertices + 4 * adjacency.edges
+    graph = Graph(adjacency, context, cap)
+    hops = algorithms.bfs(graph, 5).gather()
+    assert_gathers(algorithms.triangles(graph), (edges @ edges * edges).sum(axis=1) / 2)
+    networks = {graph.network, graph.undirected, graph.undirected.whole()}
+    rows = {id(r): r for each in networks for r in (*each.inner, *(each.outer or ()))}.values()
+    held = sum(r.starts.nbytes + len(r.ends) * r.entry_bytes for r in rows)
+    assert cap / 2 < held + 28 * sum(each.held for each in networks) <= cap
+    assert_gathers(algorithms.bfs(graph, 5), hops)
+
+
 def test_what_has_no_answer_is_refused():
     graph = Graph(Adjacency.from_edges(3, [0, 1], [1, 2], [1.0, -2.0]))
     with pytest.raises(hpcsim.InputError, match="one is -2"):

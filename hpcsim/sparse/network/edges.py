@@ -66,7 +66,8 @@ def placed(rows: Rows, device: Device, share: float = 1) -> Rows:
         if array is None or device.xp is np:
             return array if array is None else array[split:]
         copy = device.xp.empty(len(array) - split, array.dtype)
-        copy.set(array[split:])  # `asarray` would pin as much again on the host.
+        if len(copy):
+            copy.set(array[split:])  # `asarray` would pin as much again on the host.
         return copy
 
     def far(array: Any) -> HostArray | None:
@@ -80,6 +81,20 @@ def placed(rows: Rows, device: Device, share: float = 1) -> Rows:
     if not split:
         return here
     return here._replace(split=split, far_ends=far(rows.ends), far_weights=far(rows.weights))
+
+
+def moved_to_host(rows: Rows, device: Device) -> Rows:
+    """Of rows that were `placed`: with none of the entries left in the device's memory."""
+    if not len(rows.ends):
+        return rows
+
+    def whole(far: HostArray | None, near: Array) -> HostArray | None:
+        if near is None:
+            return None
+        return device.to_host(near) if far is None else np.concatenate([far, device.to_host(near)])
+
+    parts = whole(rows.far_ends, rows.ends), whole(rows.far_weights, rows.weights)
+    return placed(Rows(device.to_host(rows.starts), *parts), device, 0)
 
 
 def transposed(

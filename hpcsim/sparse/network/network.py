@@ -1,5 +1,6 @@
 """A network: a graph's edges, renumbered, transposed and shared among the ranks."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from hpcsim.kernels.form import Reach
 from hpcsim.parallel.context import Context, default_context
 from hpcsim.parallel.field import Field
 from hpcsim.parallel.index_layout import IndexLayout
-from hpcsim.sparse.network.edges import Rows, placed, transposed
+from hpcsim.sparse.network.edges import Rows, moved_to_host, placed, transposed
 
 MOST_VERTICES = 2**31 - 1
 
@@ -39,6 +40,7 @@ class Network:
 
     Only rank 0's arrays are used. In a `symmetric` network each edge is given in both directions,
     with the same weight. What does not fit within `gpu_memory_bytes` stays in the host's memory.
+    That cap also counts the network `beside`, whose edges give way if both do not fit.
     """
 
     def __init__(
@@ -50,11 +52,14 @@ class Network:
         symmetric: bool = False,
         gpu_memory_bytes: int | None = None,
         context: Context | None = None,
+        beside: "Network | None" = None,
     ) -> None:
         self.context = context = context or default_context()
         if gpu_memory_bytes is not None and not gpu_memory_bytes > 0:
             raise InputError(f"the GPU's memory must be capped above 0, not at {gpu_memory_bytes}")
         self.symmetric, self._most_bytes = symmetric, gpu_memory_bytes
+        self._earlier: list[Network] = [*beside._earlier, beside] if beside else []
+        self._vertex_bytes = self._edge_bytes = 0
         self.given: Rows | None = None
         """On rank 0 of several: the whole, for work that cannot be shared by messages."""
         parcels: list[Any] = [None] * context.size
@@ -113,27 +118,51 @@ class Network:
                 symmetric=self.symmetric,
                 gpu_memory_bytes=self._most_bytes,
                 context=self.context.split(self.context.rank),
+                beside=self,
             )
         return self.kept.get("whole", self)
 
+    @property
+    def gpu_bytes(self) -> int:
+        """What it takes of this rank's GPU while a program runs."""
+        return self._vertex_bytes + self._edge_bytes
+
+    def _room(self) -> int:
+        allowed = (self._most_bytes or 2**62) - sum(each.gpu_bytes for each in self._earlier)
+        return min(int(0.95 * self.context.free_bytes()), allowed)
+
     def _share_that_fits(self, parts: list[Rows]) -> float:
         context, share, problem = self.context, 1.0, ""
+        allgather = [*self._earlier, self][0].context.allgather
         if context.device.arranged_for == "gpu":
-            room = min(int(0.95 * context.free_bytes()), self._most_bytes or 2**62)
             entries = sum(rows.entries for rows in parts)
             starts = sum(4 if rows.entries < 2**31 else 8 for rows in parts)
             fixed = (_VERTEX_BYTES + _VERTEX_REALS * context.dtype.itemsize + starts) * self.held
             edges, lists = entries * parts[0].entry_bytes, _LIST_BYTES * self.held + entries // 6
-            if fixed + edges + lists > room:
-                share = min(0.99, (room - fixed) / max(1, edges))
+            for each in self._earlier:
+                if any(allgather(fixed + edges + lists > self._room())):
+                    each._give_way()
+            if fixed + edges + lists > (room := self._room()):
+                share, lists = min(0.99, (room - fixed) / max(1, edges)), 0
+            self._vertex_bytes, self._edge_bytes = fixed, int(share * edges) + lists
             if share < 0:
+                others = sum(each.gpu_bytes for each in self._earlier)
                 problem = (
-                    f"the graph's vertices alone need {fixed:,} bytes on the GPU, which has room "
-                    f"for {room:,}: allow it more, or use more ranks or the CPU"
+                    f"the graph's vertices alone need {fixed + others:,} bytes on the GPU, which "
+                    f"has room for {room + others:,}: allow it more, or use more ranks or the CPU"
                 )
-        if problem := max(context.allgather(problem)):
+        if problem := max(allgather(problem)):
             raise InputError(problem)
         return share
+
+    def _give_way(self) -> None:
+        """Move all its edges to the host's memory."""
+        move = partial(moved_to_host, device=self.context.device)
+        self.kept = {key: each for key, each in self.kept.items() if key == "whole"}
+        push = move(self.inner.push)
+        self.inner = Edges(push, push if self.symmetric else move(self.inner.pull))
+        self.outer = Edges(*map(move, self.outer)) if self.outer else None
+        self.gpu_share, self._edge_bytes = 0.0, 0
 
 
 def _checked(starts: Any, targets: Any, weights: Any) -> Rows:

@@ -50,14 +50,17 @@ class Graph:
         if given:
             sources = np.repeat(np.arange(given.vertices, dtype=np.int32), np.diff(given.starts))
             given = Adjacency.from_edges(given.vertices, sources, given.targets)
-        return self._share(given, directed=False)
+        return self._share(given, directed=False, beside=self.network)
 
-    def _share(self, given: Adjacency | None, directed: bool) -> hpcsim.Network:
+    def _share(
+        self, given: Adjacency | None, directed: bool, beside: hpcsim.Network | None = None
+    ) -> hpcsim.Network:
         return hpcsim.Network(
             *((given.starts, given.targets, given.weights) if given else (None, None, None)),
             symmetric=not directed,
             gpu_memory_bytes=self._gpu_memory_bytes,
             context=self.context,
+            beside=beside,
         )
 
 
