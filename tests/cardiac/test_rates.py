@@ -13,7 +13,7 @@ from hpcsim_cardiac.cells.load import load_cell
 from hpcsim_cardiac.tissue import job
 from hpcsim_cardiac.tissue.problem import pose
 from hpcsim_cardiac.tissue.rates import balance, stepper
-from hpcsim_cardiac.tissue.rates.premature import Premature
+from hpcsim_cardiac.tissue.rates.premature import near_premature
 from hpcsim_cardiac.tissue.rates.schedule import Rates
 from hypothesis import given
 from hypothesis import strategies as st
@@ -106,9 +106,9 @@ def test_the_tolerance_is_tighter_round_a_premature_pulse_wherever_the_run_ends(
         case = box([4], 0.2, end_ms, {"cell": "mitchell_schaeffer"}, **pulses)
         del case["job"]
         problem = pose(job.TissueSettings.model_validate(case))[0]
-        premature, (start, stop) = Premature(problem.trains, 0.01, resumed), window_ms or (0, 0)
+        is_near, (start, stop) = near_premature(problem.trains, 0.01, resumed), window_ms or (0, 0)
         for ms in range(5, end_ms, 10):
-            assert premature.is_near(100 * ms) == (start <= ms < stop), ms
+            assert is_near(100 * ms) == (start <= ms < stop), ms
 
 
 def test_a_tissue_too_small_to_gain_at_its_front_takes_long_steps_after_it(context):

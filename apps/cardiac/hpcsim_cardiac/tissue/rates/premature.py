@@ -4,9 +4,9 @@ Such a pulse meets tissue that is still recovering, and at the edge of block a h
 millisecond in that recovery moves its wave by a whole one.
 """
 
+import functools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -25,24 +25,15 @@ FORESIGHT_MS = _BEFORE_MS + 2 * _PERIOD_MS
 """No later pulse bears on a step."""
 
 
-@dataclass
-class Premature:
-    trains: Sequence[Train]
-    step_ms: float
-    resumed: bool
-    """Whether the run starts from a stored state, which may be within a beat."""
-    _latest: tuple[int, bool] = -1, False
+def near_premature(trains: Sequence[Train], step_ms: float, resumed: bool) -> Callable[[int], bool]:
+    """Gives the test of a step. A `resumed` run starts from a stored state, perhaps mid-beat."""
 
-    def is_near(self, step: int) -> bool:
-        if (period := int(step * self.step_ms / _PERIOD_MS)) != self._latest[0]:
-            start = period * _PERIOD_MS
-            self._latest = period, self._any(start - _AFTER_MS, start + _PERIOD_MS + _BEFORE_MS)
-        return self._latest[1]
-
-    def _any(self, from_ms: float, to_ms: float) -> bool:
-        starts = [np.full(int(self.resumed), -_SOONEST_MS)]
-        for train in self.trains:
-            first, period = train.start * self.step_ms, train.period * self.step_ms
+    @functools.lru_cache(1)
+    def in_period(number: int) -> bool:
+        from_ms, to_ms = number * _PERIOD_MS - _AFTER_MS, (number + 1) * _PERIOD_MS + _BEFORE_MS
+        starts = [np.full(int(resumed), -_SOONEST_MS)]
+        for train in trains:
+            first, period = train.start * step_ms, train.period * step_ms
             low = max(0, math.floor((from_ms - _LATEST_MS - first) / period))
             high = min(train.pulses, math.ceil((to_ms - first) / period))
             starts.append(first + period * np.arange(low, high))
@@ -50,3 +41,5 @@ class Premature:
         own = times[(times >= from_ms) & (times < to_ms)]
         earlier = (times.searchsorted(own - ms, "right") for ms in (_LATEST_MS, _SOONEST_MS))
         return bool(np.less(*earlier).any())
+
+    return lambda step: in_period(int(step * step_ms / _PERIOD_MS))

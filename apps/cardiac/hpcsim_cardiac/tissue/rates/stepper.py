@@ -11,7 +11,7 @@ import hpcsim
 from hpcsim_cardiac.measures.measuring import Measures, Run
 from hpcsim_cardiac.tissue.monodomain import Arguments
 from hpcsim_cardiac.tissue.rates.costs import most_fast_nodes
-from hpcsim_cardiac.tissue.rates.premature import TIGHTER, Premature
+from hpcsim_cardiac.tissue.rates.premature import TIGHTER, near_premature
 from hpcsim_cardiac.tissue.rates.schedule import Stage
 from hpcsim_cardiac.tissue.rates.updates import (
     Trial,
@@ -83,7 +83,7 @@ class MultiRate:
         self._given, self._measures, self._clock = given, measures, given.clock
         self._most_fast = most_fast_nodes(problem, rates, context)
         resumed = bool(run.settings.initial.state)
-        self._premature = Premature(problem.trains, problem.step_ms, resumed)
+        self._near_premature = near_premature(problem.trains, problem.step_ms, resumed)
         self.course = np.array(Course(), np.int64)
         self._reactions, self._diffusions = layout.field(), layout.field()
         self._fast, self._front = layout.field(dtype=bool), hpcsim.Selection(layout)
@@ -176,7 +176,7 @@ class MultiRate:
         room = min(max(last.longest, block), to_edge)
         span = max(each for each in rates.spans if each <= room and now % each == 0)
         before = last.end - last.start if last.kind != PLAIN else block
-        share = TIGHTER if self._premature.is_near(now) else 1
+        share = TIGHTER if self._near_premature(now) else 1
         self._trials[span, before, share]()
         worst = self._worst.value
         count = int(self._count.value) if worst == np.inf else 0
