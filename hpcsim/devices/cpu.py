@@ -52,7 +52,7 @@ class Cpu(Device):
         return f"{self.name}, {self.threads} thread{'s' * (self.threads > 1)}, {llvm.COMPILER}"
 
     def load(self, source: str) -> Function:
-        run = openmp.on_team(llvm.function_address(source), self.threads)
+        run = openmp.on_team(source, self.threads)
         return lambda arguments, _, threads: run(arguments, threads != 1)
 
     def address(self, array: Array) -> int:

@@ -43,6 +43,9 @@ _ALL_RESIDENT = re.compile(r"^#define ALL_RESIDENT (\d+)$", re.MULTILINE)
 # Lanes meet a new kernel together. Each would load a copy, and all but one unload theirs.
 _loading = threading.Lock()
 
+# By GPU, the streams of lanes that have ended.
+_spare_streams: dict[int, list[Any]] = {}
+
 
 class Gpu(Device):
     xp = cupy
@@ -52,7 +55,7 @@ class Gpu(Device):
 
     def __init__(self, number: int, own_stream: bool = False) -> None:
         self._device = cupy.cuda.Device(number)
-        self._main = cupy.cuda.Stream(non_blocking=True) if own_stream else nullcontext()
+        self._main = _lend_stream(self, number) if own_stream else nullcontext()
         properties = cupy.cuda.runtime.getDeviceProperties(number)
         self.name = properties["name"].decode()
         self.identity = self._device.pci_bus_id
@@ -219,6 +222,19 @@ class Gpu(Device):
         if self._forked:
             weakref.finalize(replay, cupy.cuda.runtime.graphExecDestroy, executable).atexit = False
         return replay
+
+
+def _lend_stream(lane: Gpu, number: int) -> Any:
+    """CuPy's pool keeps a freed block for its own stream, so new ones would strand memory."""
+    spare = _spare_streams.setdefault(number, [])
+    try:
+        stream = spare.pop()
+    except IndexError:
+        stream = None
+    if stream is None or not stream.done:  # A failed trial of NCCL can block one for good.
+        stream = cupy.cuda.Stream(non_blocking=True)
+    weakref.finalize(lane, spare.append, stream).atexit = False
+    return stream
 
 
 def _limit() -> float:

@@ -27,13 +27,9 @@ def host_target() -> Target:
     return Target("cpu", vector_bytes=64 if avx512 else 32, avx512=avx512)
 
 
-def function_address(source: str) -> int:
-    """Where the function `kernel` of `source` can be called, for as long as the process lives."""
-    return _library(source)["kernel"]
-
-
-@functools.cache
-def _library(source: str) -> Any:
+@functools.lru_cache(maxsize=32)
+def load(source: str) -> Any:
+    """Its item "kernel" is the address of that function, which stays loaded while this is held."""
     compiler = f"{COMPILER} {llvm.get_process_triple()} {_host()}"
     options = Path(__file__).read_text("utf-8")  # All of them stand in this file.
     code = cached(f"{compiler}\n{options}\n{source}", lambda: _compile(source))
@@ -70,5 +66,9 @@ def _compile(source: str) -> bytes:
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_unrolling = False
     builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
+    passes = builder.getModulePassManager()
+    passes.run(module, builder)
+    # Its own `close` frees nothing, since it inherits from an empty base first: megabytes a kernel.
+    llvm.NewPassManager._dispose(passes)
+    passes.detach()
     return machine.emit_object(module)

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from hpcsim.devices.llvm import function_address
+from hpcsim.devices import llvm
 
 # LLVM's and Intel's runtimes export GNU's entry points too.
 _RUNTIMES = ("libgomp.so.1", "libomp.so.5", "libomp.so", "libiomp5.so", "libomp.dylib")
@@ -45,12 +45,13 @@ def runtime() -> tuple[str, ctypes.CDLL] | None:
     return None
 
 
-def on_team(address: int, threads: int) -> Callable[[bytes, bool], None]:
-    """Wrap `kernel(arguments, thread, threads)`. The wrapper's flag asks for the whole team."""
-    kernel = _Kernel(address)
-    team = _openmp_team(address, threads) if runtime() else _python_team(kernel, threads)
+def on_team(source: str, threads: int) -> Callable[[bytes, bool], None]:
+    """Load `kernel(arguments, thread, threads)`. The wrapper's flag asks for the whole team."""
+    code = llvm.load(source)
+    kernel = _Kernel(code["kernel"])
+    team = _openmp_team(code["kernel"], threads) if runtime() else _python_team(kernel, threads)
 
-    def run(arguments: bytes, shared: bool) -> None:
+    def run(arguments: bytes, shared: bool, _owner: object = code) -> None:
         if shared and threads > 1:
             team(arguments)
         else:
@@ -68,8 +69,13 @@ def _openmp_team(address: int, threads: int) -> Callable[[bytes], None]:
     parallel.restype = None
     queries = (library.omp_get_thread_num, library.omp_get_num_threads)
     head = struct.pack("3P", address, *(ctypes.cast(f, ctypes.c_void_p).value for f in queries))
-    member = function_address(_MEMBER)
-    return lambda arguments: parallel(member, head + arguments, threads, 0)
+    code = llvm.load(_MEMBER)
+    member = code["kernel"]
+
+    def team(arguments: bytes, _owner: object = code) -> None:
+        parallel(member, head + arguments, threads, 0)
+
+    return team
 
 
 @functools.cache

@@ -32,7 +32,7 @@ def _copy_runs(target: Any, source: Any, table: Any, lanes: int) -> None:
             target[to + place] = value
 
 
-@functools.cache
+@functools.lru_cache(maxsize=64)
 def _translation(kernel: FunctionType, dtype: str, device: Device) -> Translation:
     items = ArrayType(dtype, 1)
     arguments = (items, items, ArrayType("int64", 2), ScalarType("int"))
