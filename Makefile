@@ -20,7 +20,7 @@ COMPILE = $(BIN)/python -m compileall -q build/__editable__.*
 MPI_TEST = MPIR_CVAR_ENABLE_HEAVY_YIELD=1 $(BIN)/mpirun -n $$ranks \
 	$(BIN)/python -m mpi4py -m pytest -q -x -p no:cacheprovider --with-mpi -m "mpi$(1)"
 
-.PHONY: demo test test-long test-cluster lint test-wheel docs benchmark clean
+.PHONY: demo test test-long test-cluster test-sanitizer lint test-wheel docs benchmark clean
 
 demo: .venv/installed
 	$(BIN)/mpirun -n 2 $(BIN)/python -m hpcsim run niederer --output results/demo --overwrite
@@ -38,6 +38,18 @@ test-long: .venv/installed-for-tests
 test-cluster: .venv/installed-for-tests
 	$(BIN)/python -m pytest -q -m cluster
 	$(BIN)/python benchmarks/delay.py
+
+# With the CUDA toolkit's compute-sanitizer. TESTS selects, as in TESTS='tests/steps -k fusion'.
+# CuPy raises the errors of CUDA's calls itself, and expects some of them. Its pool would hide an
+# access past an array, and commands that tests start would have it, so those go unchecked.
+TESTS ?= tests
+SANITIZER ?= compute-sanitizer
+SANITIZE = $(SANITIZER) --error-exitcode 1 --launch-timeout 0 --target-processes application-only \
+	--report-api-errors no $(1) $(BIN)/python -m pytest -q --with-mpi -m "gpu and not long" $(TESTS)
+
+test-sanitizer: .venv/installed-for-tests
+	$(call SANITIZE,--tool memcheck --padding 256) --no-gpu-pool
+	$(call SANITIZE,--tool racecheck)
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .

@@ -38,6 +38,21 @@ CROWDED = {
 }
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--no-gpu-pool",
+        action="store_true",
+        help="allocate each GPU array by itself, so that compute-sanitizer knows where it ends",
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("--no-gpu-pool"):
+        import cupy
+
+        cupy.cuda.set_allocator(None)
+
+
 def pytest_runtest_setup(item):
     gpus, reason = count_gpus()
     if item.get_closest_marker("gpu") and not gpus:
