@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hpcsim.cli.options import DEVICE, TRANSPORT
+from hpcsim.devices.cache import cache_folder, can_keep
 from hpcsim.errors import InputError
 from hpcsim.jobs.progress import say
 from hpcsim.jobs.sizing import format_bytes
@@ -46,6 +47,8 @@ def calibrate(
 
     context = Context(device, transport=transport)
     copy = None if output is None else context.once(_file_of, output, overwrite)
+    if not context.once(can_keep, cache_folder()):
+        raise InputError(f"cannot write in {cache_folder()}: name a folder in HPCSIM_CACHE_DIR")
     for path in filter(None, (calibrated_path(context.device), copy)):
         context.once(study.check_writable, path)
     if transport != "auto":

@@ -5,7 +5,7 @@ from collections import Counter
 import click
 
 from hpcsim.cli.options import DEVICE, TRANSPORT
-from hpcsim.devices.cache import cache_folder
+from hpcsim.devices.cache import cache_folder, can_keep
 from hpcsim.errors import InputError
 from hpcsim.jobs.discovery import app_names
 from hpcsim.jobs.sizing import format_bytes
@@ -43,7 +43,8 @@ def info(device: str, transport: str) -> None:
     )
     print(f"MPI        {mpi}")
     print(f"transport  {carrier}")
-    print(f"cache      {cache_folder()}")
+    remedy = " cannot be written, so every run compiles anew: set HPCSIM_CACHE_DIR"
+    print(f"cache      {cache_folder()}{remedy * (not can_keep(cache_folder()))}")
     for rank, (host, identity, threads, name, free) in enumerate(ranks):
         shared = f", shared by {sharers[host, identity]} ranks" * (sharers[host, identity] > 1)
         where = f"GPU {identity}" if on_gpu else f"{threads} thread{'s' * (threads > 1)}"

@@ -21,6 +21,22 @@ def cache_folder() -> Path:
     return Path(os.environ.get("HPCSIM_CACHE_DIR") or platformdirs.user_cache_dir("hpcsim"))
 
 
+def can_keep(folder: Path) -> bool:
+    """Whether this user may write in `folder`, or make it."""
+    nearest = next(each for each in (folder, *folder.absolute().parents) if os.path.lexists(each))
+    return os.path.isdir(nearest) and os.access(nearest, os.W_OK)
+
+
+def place_cupy_cache() -> None:
+    """Before CuPy's import, which fails if it cannot make its own cache in the home."""
+    if "CUPY_CACHE_DIR" in os.environ or os.access(os.path.expanduser("~"), os.W_OK):
+        return
+    if can_keep(beside := cache_folder() / "cupy"):
+        os.environ["CUPY_CACHE_DIR"] = str(beside.absolute())
+    else:
+        os.environ.update(CUPY_CACHE_IN_MEMORY="1", CUPY_CACHE_DIR=os.sep)
+
+
 def cached(key: str, build: Callable[[], bytes]) -> bytes:
     """What `build` gives, from disk if it has run before. `key` holds all that it depends on."""
     entry = cache_folder() / hashlib.sha256(key.encode()).hexdigest()

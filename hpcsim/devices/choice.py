@@ -5,6 +5,7 @@ import functools
 import threading
 from contextlib import suppress
 
+from hpcsim.devices.cache import place_cupy_cache
 from hpcsim.devices.device import Device, Target
 
 DRIVER = "libcuda.so.1"
@@ -24,6 +25,7 @@ def count_gpus() -> tuple[int, str]:
         driver = ctypes.CDLL(DRIVER)
     except OSError:
         return 0, "this machine has no NVIDIA driver"
+    place_cupy_cache()
     try:
         import cupy
     except ImportError:

@@ -96,3 +96,21 @@ def test_a_failed_build_leaves_no_entry(folder):
     with pytest.raises(ZeroDivisionError):
         cached("source, compiler", lambda: 1 / 0)
     assert cached("source, compiler", lambda: b"code") == b"code"
+
+
+@pytest.mark.parametrize("cache", ["cache", "home/cache"])
+def test_cupy_and_myokit_load_without_a_home_to_write_to(python, tmp_path, cache):
+    pytest.importorskip("cupy")
+    (tmp_path / "home").symlink_to("/proc/nowhere")  # Which stops even root.
+    script = """
+import os
+from hpcsim.devices.cache import place_cupy_cache
+from hpcsim_cardiac.cells.library import CELLS
+os.environ.pop("CUPY_CACHE_DIR", None)
+place_cupy_cache()
+import cupy
+assert CELLS["mitchell_schaeffer"].read()[0].count_states() == 2
+"""
+    env = {"HOME": str(tmp_path / "home"), "HPCSIM_CACHE_DIR": str(tmp_path / cache)}
+    done = python("-c", script, env=env)
+    assert done.returncode == 0, done.stderr

@@ -1,9 +1,24 @@
 """The cell models that are built in."""
 
+import importlib
+import os
+import sys
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+
+
+def import_myokit() -> None:
+    """Its import fails unless it can write its settings in the home, so it may be lent one."""
+    home = os.path.expanduser("~")
+    if "myokit" not in sys.modules and not os.access(home, os.W_OK):
+        with tempfile.TemporaryDirectory() as os.environ["HOME"]:
+            try:
+                importlib.import_module("myokit")
+            finally:
+                os.environ["HOME"] = home
 
 
 class Known(NamedTuple):
@@ -24,6 +39,7 @@ class BuiltIn:
 
     def read(self) -> tuple[Any, Any]:
         """Its `myokit.Model`, and its `myokit.Protocol` or None."""
+        import_myokit()
         from hpcsim_cardiac.cells.files import parse
 
         model, events = parse(self.path)

@@ -9,7 +9,7 @@ import hpcsim
 from hpcsim_cardiac.cells.cell import Cell, CellSpec, Pacing
 from hpcsim_cardiac.cells.equations import ModelError
 from hpcsim_cardiac.cells.imports import read_whole
-from hpcsim_cardiac.cells.library import CELLS
+from hpcsim_cardiac.cells.library import CELLS, import_myokit
 
 
 def load_cell(spec: CellSpec) -> Cell:
@@ -18,6 +18,7 @@ def load_cell(spec: CellSpec) -> Cell:
     path = entry.path if entry else Path(spec.source)
 
     def built() -> bytes:
+        import_myokit()
         from hpcsim_cardiac.cells.build import build
 
         return json.dumps(dataclasses.asdict(build(spec, entry))).encode()
