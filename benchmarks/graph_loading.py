@@ -20,7 +20,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import scipy.sparse
 from hpcsim_graph.formats.lines import bytes_of
-from hpcsim_graph.threads import in_threads, pieces
+
+from hpcsim import chunks, in_threads
 
 # Each kind's file, and the job that is run on it.
 KINDS = {
@@ -59,7 +60,7 @@ def make(path, kind, edges):
     unfinished = path.with_name("unfinished")
     with unfinished.open("wb") as file:
         file.write(heading.encode())
-        file.writelines(in_threads(block, pieces(edges, 1 << 19)))
+        file.writelines(in_threads(block, chunks(edges, 1 << 19)))
     unfinished.rename(path)
 
 

@@ -19,6 +19,7 @@ from hpcsim.jobs.restart import remember
 from hpcsim.jobs.saved import SavedFields
 from hpcsim.jobs.start import run
 from hpcsim.kernels.intrinsics import atomic_add, atomic_min, index
+from hpcsim.kernels.random_numbers import random_bits
 from hpcsim.kernels.reading.source import function_from_source
 from hpcsim.kernels.schedule import Schedule
 from hpcsim.parallel import fft
@@ -33,7 +34,6 @@ from hpcsim.solvers.algebraic import algebraic_multigrid
 from hpcsim.solvers.cg import ConjugateGradients, Convergence
 from hpcsim.solvers.geometric import geometric_multigrid
 from hpcsim.solvers.multigrid import Multigrid
-from hpcsim.sparse.host import context_for, host_context, run_on_host
 from hpcsim.sparse.matrix import SparseMatrix
 from hpcsim.sparse.network.components import label_components
 from hpcsim.sparse.network.network import Network
@@ -42,6 +42,7 @@ from hpcsim.sparse.network.semiring import Semiring
 from hpcsim.sparse.network.triangles import count_triangles
 from hpcsim.sparse.partition import partition_rows
 from hpcsim.sparse.rows import SparseKernel, sparse_rows
+from hpcsim.steps.host import chunks, context_for, host_context, in_threads, run_on_host
 from hpcsim.steps.kernel import Kernel, range_kernel, stencil
 from hpcsim.steps.point_kernel import point_kernel
 from hpcsim.steps.prediction import Prediction, predict
@@ -116,6 +117,7 @@ __all__ = [
     "batches",
     "cached",
     "charts",
+    "chunks",
     "closing",
     "context_for",
     "count_triangles",
@@ -126,6 +128,7 @@ __all__ = [
     "geometric_multigrid",
     "host_context",
     "host_memory",
+    "in_threads",
     "index",
     "label_components",
     "matmul",
@@ -133,6 +136,7 @@ __all__ = [
     "partition_rows",
     "point_kernel",
     "predict",
+    "random_bits",
     "range_kernel",
     "record",
     "remember",

@@ -7,9 +7,9 @@ import numpy as np
 
 from hpcsim.devices.device import Array, HostArray
 from hpcsim.parallel.context import PRECISIONS, Context
-from hpcsim.sparse.host import run_on_host
 from hpcsim.sparse.loops import CHUNK, GROUP, VECTOR_SLICE, WARP_SLICE, Walk
 from hpcsim.sparse.share import Pattern, Runs
+from hpcsim.steps.host import run_on_host
 from hpcsim.steps.kernel import range_kernel
 
 FORMATS = ("csr", "sell", "hyb")

@@ -6,7 +6,7 @@ import numpy as np
 
 from hpcsim.devices.device import HostArray
 from hpcsim.kernels.schedule import Schedule
-from hpcsim.sparse.host import run_on_host
+from hpcsim.steps.host import run_on_host
 from hpcsim.steps.kernel import range_kernel
 
 # Rows are sorted by length among so many. More would pad less, and scatter a warp's gathers more.

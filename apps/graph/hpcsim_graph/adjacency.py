@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import hpcsim
-from hpcsim_graph.threads import in_threads, pieces
+from hpcsim import chunks, in_threads
 
 MOST_VERTICES = 2**31 - 1
 PIECE = 1 << 21
@@ -63,7 +63,7 @@ class Adjacency:
             forward = (rows << 32 | columns, own)
             return _merged([forward] if directed else [forward, (columns << 32 | rows, own)])
 
-        runs = list(in_threads(sort, pieces(len(tails), PIECE) or [slice(0, 0)]))
+        runs = list(in_threads(sort, chunks(len(tails), PIECE) or [slice(0, 0)]))
         cuts = _cuts(runs)
         most = sum(len(keys) for keys, _ in runs)
         # Repeats leave the end of these unused. It is never touched, and so takes no memory.

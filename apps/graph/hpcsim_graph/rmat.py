@@ -11,10 +11,6 @@ PROBABILITIES = (0.57, 0.19, 0.19, 0.05)
 LARGEST_SCALE = 30
 HEAVIEST = 64
 
-# SplitMix64's constants, as signed integers.
-_GOLDEN = 0x9E3779B97F4A7C15 - 2**64
-_FIRST = 0xBF58476D1CE4E5B9 - 2**64
-_SECOND = 0x94D049BB133111EB - 2**64
 _DRAWS = 32
 """Set aside for each edge: one for each level, and one for its weight."""
 
@@ -50,11 +46,9 @@ def rmat(
 
 
 def _random(key: int, edge: int, draw: int) -> int:
-    """32 bits of SplitMix64. The masks make its shifts logical."""
-    x = key + (edge * _DRAWS + draw) * _GOLDEN
-    x = (x ^ (x >> 30 & (1 << 34) - 1)) * _FIRST
-    x = (x ^ (x >> 27 & (1 << 37) - 1)) * _SECOND
-    return x >> 32 & (1 << 32) - 1
+    """The upper 32 bits of SplitMix64, without its last stir."""
+    bits = hpcsim.random_bits(key, edge * _DRAWS + draw)
+    return (bits >> 32 ^ int(bits < 0)) & (1 << 32) - 1
 
 
 def _scrambled(vertex: int, scale: int, keys: tuple[int, ...]) -> int:

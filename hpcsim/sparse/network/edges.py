@@ -6,8 +6,8 @@ import numpy as np
 
 from hpcsim.devices.device import Array, Device, HostArray
 from hpcsim.kernels.team.operations import barrier, item
-from hpcsim.sparse.host import host_context
 from hpcsim.sparse.network.spread import each
+from hpcsim.steps.host import host_context
 from hpcsim.steps.team import Team, launch_team
 
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcsim.devices.device import HostArray
-from hpcsim.sparse.host import host_context
 from hpcsim.sparse.network.driver import Driver, Multiply
 from hpcsim.sparse.network.edges import Rows
 from hpcsim.sparse.network.messages import pull
 from hpcsim.sparse.network.rules import CPU_TUNING, ROUND, varied
+from hpcsim.steps.host import host_context
 
 # The share of a round that the CPU should spend waiting, so that the GPU seldom does.
 _SLACK = 0.1

@@ -8,7 +8,7 @@ from hpcsim.performance.estimates import with_threads
 from hpcsim.performance.machines import load_profile, profile_for
 from hpcsim.performance.profile import CpuProfile, Profile
 from hpcsim.performance.scaling import best_transport
-from hpcsim.sparse.host import host_context
+from hpcsim.steps.host import host_context
 
 
 def choose_machine(

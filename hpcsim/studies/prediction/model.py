@@ -20,7 +20,7 @@ from hpcsim.jobs.sizing import Size, format_bytes, measure
 from hpcsim.parallel.field import Field
 from hpcsim.parallel.layout import Layout
 from hpcsim.performance.profile import Profile
-from hpcsim.sparse.host import host_context
+from hpcsim.steps.host import host_context
 from hpcsim.studies.prediction.rehearsal import FollowsResults
 from hpcsim.studies.prediction.solve import NOT_RECORDED, Solve
 

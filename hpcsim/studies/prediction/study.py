@@ -19,8 +19,8 @@ from hpcsim.jobs.sizing import format_bytes, measure
 from hpcsim.jobs.summary import noting_failure, plain
 from hpcsim.performance.profile import CpuProfile, Profile
 from hpcsim.performance.scaling import Coupling
-from hpcsim.sparse.host import host_context
 from hpcsim.steps.advice import LEAST_GAIN, Advice, advise
+from hpcsim.steps.host import host_context
 from hpcsim.storage.folder import RunFolder
 from hpcsim.studies.base import Base
 from hpcsim.studies.prediction.model import modelled

@@ -1,8 +1,7 @@
 """The true voxels of a mask as numbered nodes, and the limits on their number."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -13,21 +12,18 @@ from hpcsim_cardiac.geometry.anatomy import Values
 
 _BYTES_A_VOXEL, _BYTES_A_NODE = 6, 200
 
+CHUNK = 2**15
+"""The temporary arrays of so many items stay in the cache."""
+
 # More would only wait for Python's lock.
 _MOST_THREADS = 4
 
 T = TypeVar("T")
 
 
-def chunks(count: int, size: int = 2**15) -> Iterator[slice]:
-    """Ranges that are short enough for their temporary arrays to stay in the cache."""
-    return (slice(start, min(start + size, count)) for start in range(0, count, size))
-
-
-def by_chunks(function: Callable[[slice], T], count: int, size: int = 2**15) -> list[T]:
-    """What it gives for each of the `chunks`. They run on this rank's threads, so use NumPy."""
-    with ThreadPoolExecutor(min(hpcsim.host_context().threads, _MOST_THREADS)) as pool:
-        return list(pool.map(function, chunks(count, size)))
+def by_chunks(function: Callable[[slice], T], count: int, size: int = CHUNK) -> list[T]:
+    """What it gives for each range of items. They run on this rank's threads, so use NumPy."""
+    return list(hpcsim.in_threads(function, hpcsim.chunks(count, size), _MOST_THREADS))
 
 
 def box_shape(source: str, size_mm: Sequence[float] | Values, spacing_mm: float) -> tuple[int, ...]:

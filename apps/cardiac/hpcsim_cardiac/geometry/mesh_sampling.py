@@ -44,10 +44,10 @@ def _hits(
     nearest = np.isclose(lattice, lattice.max(1, keepdims=True)).astype(float)
     nearest /= nearest.sum(1, keepdims=True)
     nearest /= nearest.sum(0)
-    shares, batch = np.empty(cells.shape), _BATCH // len(lattice)
-    for first in range(0, len(cells), batch):
-        places = (lattice @ points[cells[first : first + batch]]).reshape(-1, 3)
-        shares[first : first + batch] = inside(places).reshape(-1, len(lattice)) @ nearest
+    shares = np.empty(cells.shape)
+    for part in hpcsim.chunks(len(cells), _BATCH // len(lattice)):
+        places = (lattice @ points[cells[part]]).reshape(-1, 3)
+        shares[part] = inside(places).reshape(-1, len(lattice)) @ nearest
     return shares
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import hpcsim
 from hpcsim_cardiac.formats.label_images import read_label_image
 from hpcsim_cardiac.geometry.anatomy import Values
-from hpcsim_cardiac.geometry.lattice import box_shape, check_memory, chunks
+from hpcsim_cardiac.geometry.lattice import CHUNK, box_shape, check_memory
 from hpcsim_cardiac.geometry.mesh import Mesh
 from hpcsim_cardiac.geometry.mesh_reading import UNITS_MM
 from hpcsim_cardiac.geometry.voxels import Voxels
@@ -99,7 +99,7 @@ def voxels_of_mesh(mesh: Mesh, spacing_mm: float) -> Voxels:
     origin, shape = _box(source, mesh.points_mm[mesh.used], h)
     check_memory(source, shape, int(mesh.node_volumes().sum() / h**3))
     points, holder = (mesh.points_mm - origin) / h, np.full(shape, -1, np.int32)
-    for part in chunks(len(tetrahedra)):
+    for part in hpcsim.chunks(len(tetrahedra), CHUNK):
         corners = points[tetrahedra[part].T]
         low, high = np.ceil(corners.min(axis=0) - 1e-9), np.floor(corners.max(axis=0) + 1e-9)
         a, b, c = corners[1:] - corners[0]
@@ -167,7 +167,7 @@ def _enclosed(points: Values, triangles: Values, shape: tuple[int, ...]) -> Valu
     unit = 2**29 // max(shape[1:]) + 1
     flat = np.rint(points[:, :2] * unit).astype(np.int64)
     crossings = np.zeros((shape[0] + 1, *shape[1:]), bool)
-    for part in chunks(len(triangles)):
+    for part in hpcsim.chunks(len(triangles), CHUNK):
         corners, heights = flat[triangles[part].T], points[triangles[part].T, 2]
         sides = np.roll(corners, -1, axis=0) - corners
         low, high = -(-corners.min(axis=0) // unit), corners.max(axis=0) // unit
@@ -191,7 +191,7 @@ def _within(low: Values, high: Values, sizes: tuple[int, ...]) -> Iterator[tuple
     low = np.maximum(low, 0).astype(int)
     sides = np.maximum(np.minimum(high, np.subtract(sizes, 1)).astype(int) - low + 1, 0)
     ends = np.cumsum(sides.prod(axis=1))
-    for part in chunks(int(ends[-1])):
+    for part in hpcsim.chunks(int(ends[-1]), CHUNK):
         serial = np.arange(part.start, part.stop)
         box = np.searchsorted(ends, serial, side="right")
         rest, places = ends[box] - 1 - serial, low[box]

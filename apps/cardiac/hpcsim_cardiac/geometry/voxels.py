@@ -10,7 +10,7 @@ import numpy as np
 
 import hpcsim
 from hpcsim_cardiac.geometry.anatomy import Values
-from hpcsim_cardiac.geometry.lattice import Numbering, box_shape, by_chunks, check_memory, chunks
+from hpcsim_cardiac.geometry.lattice import CHUNK, Numbering, box_shape, by_chunks, check_memory
 from hpcsim_cardiac.geometry.places import Place
 from hpcsim_cardiac.geometry.voxel_diffusion import VoxelDiffusion, voxel_diffusion
 
@@ -95,7 +95,7 @@ class Voxels:
         for count in (8, int(np.clip(2**25 // len(points), 16, 4096))):
             hits = np.zeros(len(points), np.int16)
             for offset in self.spacing_mm * _samples(count):
-                for part in chunks(len(close)):
+                for part in hpcsim.chunks(len(close), CHUNK):
                     hits[close[part]] += place.holds(points[close[part]] + offset)
             if hits.any():
                 break

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+import hpcsim
 from hpcsim_cardiac.geometry.anatomy import Values
-from hpcsim_cardiac.geometry.lattice import by_chunks, chunks
+from hpcsim_cardiac.geometry.lattice import CHUNK, by_chunks
 
 _MARGIN = 2
 
@@ -41,7 +42,7 @@ class Wall:
         """The surfaces, left ventricle first, and the tissue are (k, 3) points that cover them."""
         from scipy import ndimage
 
-        parts = [each[part] for each in tissue for part in chunks(len(each))]
+        parts = [each[part] for each in tissue for part in hpcsim.chunks(len(each), CHUNK)]
         ranges = np.array([[(x.min(), x.max()) for x in (*p.T, p @ axis)] for p in parts])
         low, high = ranges[:, :, 0].min(axis=0), ranges[:, :, 1].max(axis=0)
         origin = low[:3] - _MARGIN * pitch_mm

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hpcsim_cardiac.geometry.lattice import by_chunks
+import hpcsim
 from hpcsim_cardiac.measures.view import View
 
 _RAMP = [
@@ -66,7 +66,7 @@ def camera_of(view: View) -> Camera:
         front = np.array([right, np.cross(toward, right), toward])
         front /= np.linalg.norm(front, axis=1, keepdims=True)
         axes, caption = [front, front * [[-1], [1], [-1]]], "from -y and from +y, with z up"
-    sides = by_chunks(lambda at: _shot(points @ axes[at][0].T, view.faces, pixels), len(axes), 1)
+    sides = hpcsim.in_threads(lambda each: _shot(points @ each.T, view.faces, pixels), axes)
     nodes, shades = (np.hstack(each) for each in zip(*sides))
     return Camera(nodes, shades, caption)
 
@@ -86,9 +86,8 @@ def _shot(points: Any, faces: Any, pixels: int) -> tuple[Any, Any]:
     splat(points, np.arange(len(points)))
     corners = points[faces]
     edges = corners - np.roll(corners, 1, 1)
-    cuts = np.ceil(1.3 * np.max([abs(edges[:, k, a]) for k in range(3) for a in (0, 1)], 0)).astype(
-        int
-    )
+    longest = np.max([abs(edges[:, k, a]) for k in range(3) for a in (0, 1)], 0)
+    cuts = np.ceil(1.3 * longest).astype(int)
     for count in np.unique(cuts[cuts > 1]):
         i, j = np.triu_indices(count + 1)
         weights = (np.c_[i, j - i, count - j] / count).astype(np.float32)

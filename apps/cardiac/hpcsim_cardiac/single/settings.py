@@ -1,12 +1,12 @@
 """The keys of a `cardiac.cell` case."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 import hpcsim
-from hpcsim_cardiac.cells.settings import CellName, dotted
+from hpcsim_cardiac.cells.settings import CellChoice, CellName, dotted
 
 MOST_MEMBERS = 10**6
 
@@ -66,19 +66,11 @@ class Population(hpcsim.Settings):
         return self
 
 
-class CellSettings(hpcsim.Settings):
+class CellSettings(CellChoice):
     """Pace a single cell or a population of models, and measure action potentials."""
 
     cell: CellName = "ten_tusscher_2006_epi"
     """A built-in model's name, or a .cellml or .mmt file."""
-    cell_voltage: str | None = None
-    """The model's variable that is the membrane potential, if it is not found."""
-    cell_stimulus: str | None = None
-    """The model's variable that is the stimulus current, if it is not found."""
-    cell_time_unit: Literal["ms", "s"] | None = None
-    """The model's unit of time, in place of what its file says."""
-    cell_voltage_unit: Literal["mV", "V"] | None = None
-    """The same for its potential."""
     parameters: Numbers = Field(default_factory=dict)
     """A constant of the model, and its value in the model's unit."""
     scales: Numbers = Field(default_factory=dict)

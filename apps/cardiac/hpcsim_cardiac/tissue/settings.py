@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 import hpcsim
-from hpcsim_cardiac.cells.settings import CellName, Constants
+from hpcsim_cardiac.cells.settings import CellChoice, CellName, Constants
 from hpcsim_cardiac.tissue.bidomain.settings import Extracellular
 from hpcsim_cardiac.tissue.geometry_settings import Geometry, Position
 
@@ -51,19 +51,9 @@ def in_series(inner: tuple[float, ...], outer: tuple[float, ...]) -> tuple[float
     return tuple(i * e / (i + e) if i + e else 0.0 for i, e in zip(inner, outer))
 
 
-class Properties(hpcsim.Settings):
+class Properties(CellChoice):
     """What the tissue has, and a region may change."""
 
-    cell: CellName | None = None
-    """A built-in model's name, or a .cellml or .mmt file."""
-    cell_voltage: str | None = None
-    """The model's variable that is the membrane potential, if it is not found."""
-    cell_stimulus: str | None = None
-    """The model's variable that is the stimulus current, if it is not found."""
-    cell_time_unit: Literal["ms", "s"] | None = None
-    """The model's unit of time, in place of what its file says."""
-    cell_voltage_unit: Literal["mV", "V"] | None = None
-    """The same for its potential."""
     parameters: Constants = Field(default_factory=dict)
     """A constant of the model, and its value in the model's unit, or a file with one a node."""
     scales: Constants = Field(default_factory=dict)

@@ -103,7 +103,7 @@ def pieces(count: int, item_bytes: int) -> list[slice]:
     """Equal parts of so many items, each of which fills no more than one temporary array."""
     most = max(1, hpcsim.default_context().working_bytes // item_bytes)
     size = -(-count // -(-count // most)) if count else 1
-    return [slice(start, min(count, start + size)) for start in range(0, count, size)]
+    return hpcsim.chunks(count, size)
 
 
 def upload(values: Any, dtype: Any = np.float32) -> Array:

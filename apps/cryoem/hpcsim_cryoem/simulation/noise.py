@@ -6,11 +6,6 @@ import numpy as np
 
 import hpcsim
 
-# SplitMix64 (Steele, Lea and Flood 2014), whose state is a counter. As signed 64-bit integers.
-_GOLDEN, _FIRST, _SECOND = (
-    each - (1 << 64) for each in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
-)
-
 
 def add_noise(
     images: hpcsim.Array, first_row: int, seed: int, offset: float, gain: float, deviation: float
@@ -21,14 +16,6 @@ def add_noise(
     _add(flat.shape, flat, first_row, key, offset, gain, deviation)
 
 
-def _stirred(bits: int, shift: int) -> int:
-    return bits ^ ((bits >> shift) & ((1 << (64 - shift)) - 1))
-
-
-def _bits(key: int, counter: int) -> int:
-    return _stirred(_stirred(_stirred(key + counter * _GOLDEN, 30) * _FIRST, 27) * _SECOND, 31)
-
-
 def poisson(mean: float, key: int, counter: int) -> int:
     """In a kernel. By inversion, or for a large mean from the normal law with its skew mended."""
     count = 0
@@ -37,7 +24,7 @@ def poisson(mean: float, key: int, counter: int) -> int:
         count = round(mean + math.sqrt(mean) * normal + (normal * normal - 1) / 6)
     else:
         odds = math.exp(-mean)
-        left = (_bits(key, counter) & 0xFFFFFF) / 2**24 - odds
+        left = (hpcsim.random_bits(key, counter) & 0xFFFFFF) / 2**24 - odds
         while left > 0 and (count < mean or odds > 1e-7):
             count += 1
             odds *= mean / count
@@ -47,7 +34,7 @@ def poisson(mean: float, key: int, counter: int) -> int:
 
 def _normal(key: int, counter: int) -> float:
     """By Box and Muller."""
-    bits = _bits(key, counter)
+    bits = hpcsim.random_bits(key, counter)
     height, turn = ((bits >> 32) & 0xFFFFFFFF) + 1, bits & 0xFFFFFF
     return math.sqrt(abs(2 * math.log(height / 2**32))) * math.cos(2 * math.pi / 2**24 * turn)
 

@@ -130,7 +130,7 @@ class SimulatedSet:
         self.gain = self._levels[1] / peak
 
     def _spans(self, count: int) -> list[slice]:
-        return [slice(row, min(row + self._batch, count)) for row in range(0, count, self._batch)]
+        return hpcsim.chunks(count, self._batch)
 
     def _signal(self, rows: slice) -> hpcsim.Array:
         drawn, ctf = self._drawn, None

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 import hpcsim
-from hpcsim_graph.threads import in_threads
+from hpcsim import in_threads
 
 T = TypeVar("T")
 

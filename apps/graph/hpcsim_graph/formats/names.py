@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hpcsim import in_threads
 from hpcsim_graph.formats.lines import bytes_of, first_bytes, offsets_of
-from hpcsim_graph.threads import in_threads
 
 Block = Any
 """Some names: NumPy's integers, or Arrow's strings with a dictionary."""

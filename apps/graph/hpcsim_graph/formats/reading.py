@@ -9,8 +9,8 @@ import pydantic
 from numpy.typing import NDArray
 
 import hpcsim
+from hpcsim import in_threads
 from hpcsim_graph.adjacency import Weights
-from hpcsim_graph.threads import in_threads
 
 
 def _yes_or_no(value: Any) -> Any:

@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 import hpcsim
+from hpcsim import in_threads
 from hpcsim_graph.formats.cells import BLANKS, columns
 from hpcsim_graph.formats.layout import is_number
 from hpcsim_graph.formats.lines import Lines, TextFile
 from hpcsim_graph.formats.names import Block, block_of, numbered
 from hpcsim_graph.formats.reading import joined
-from hpcsim_graph.threads import in_threads
 
 _HEADINGS = {"id", "name", "node", "vertex", "node_id", "vertex_id", "nodeid", "label"}
 

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 import hpcsim
+from hpcsim import chunks, in_threads
 from hpcsim_graph.adjacency import Adjacency
 from hpcsim_graph.formats.lines import bytes_of
-from hpcsim_graph.threads import in_threads, pieces
 
 _ROWS = 1 << 17
 _FORMULA = r"^(=|[-+@].*[^\w.+-])"
@@ -22,7 +22,7 @@ _FORMULA = r"^(=|[-+@].*[^\w.+-])"
 def write_columns(path: Path, columns: Mapping[str, NDArray[Any]]) -> None:
     """Numbers have the fewest digits that keep their bits."""
     arrays = list(columns.values())
-    rows = pieces(len(arrays[0]), _ROWS)
+    rows = chunks(len(arrays[0]), _ROWS)
     _write(path, ",".join(columns), ",", lambda piece: [each[piece] for each in arrays], rows)
 
 
@@ -43,7 +43,7 @@ def write_matrix_market(path: Path, graph: Adjacency) -> None:
         f"{'general' if graph.directed else 'symmetric'}\n"
         f"{graph.vertices} {graph.vertices} {graph.edges}"
     )
-    _write(path, heading, " ", entries, pieces(len(graph.targets), _ROWS))
+    _write(path, heading, " ", entries, chunks(len(graph.targets), _ROWS))
 
 
 def _write(
