@@ -1,5 +1,6 @@
 """Read the flags of a command `APP JOB` as changes to the job's settings."""
 
+import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -21,7 +22,8 @@ def pair_up(words: Iterable[str]) -> dict[str, str | None]:
             flags.pop(name, None)
             flags[name], waiting = value, name if value is None else None
         elif waiting is None:
-            raise InputError(f"{word}: settings are given as --KEY VALUE (see --help)")
+            hint = ". Put a wildcard in quotes, or the shell gives each file" * os.path.isfile(word)
+            raise InputError(f"{word}: settings are given as --KEY VALUE (see --help){hint}")
         else:
             flags[waiting], waiting = word, None
     return flags

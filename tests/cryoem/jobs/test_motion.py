@@ -141,6 +141,7 @@ def test_bad_movies_are_listed_and_the_rest_go_on(motion, command, context):
     )
     done = command("cryoem", "motion", *flags.split(), ranks=2)
     assert done.returncode == 0, done.stderr
+    assert "give --cs" in done.stderr
     assert "Skipped 4 of 6" in done.stdout.splitlines()[-1]
     summary = json.loads(Path("out/summary.json").read_text())
     for reason, words in zip(
@@ -155,14 +156,18 @@ def test_bad_movies_are_listed_and_the_rest_go_on(motion, command, context):
 
 def test_what_would_spoil_all_movies_stops_the_job_at_once(motion):
     gain = mrcfile.read("set/gain.mrc")
-    for name, values in {"small": gain[:100], "across": gain.T, "flipped": gain[::-1]}.items():
+    wrong = {"small": gain[:100], "across": gain.T, "flipped": gain[::-1], "inverse": 1 / gain}
+    for name, values in (wrong | {"both": 1 / gain[::-1]}).items():
         mrcfile.write(f"{name}.mrc", np.ascontiguousarray(values))
     Path("a.eer").touch()
     cases = {
         "576 by 100 pixels.*576 by 480": {"gain_reference": "small.mrc"},
         "--gain_rot": {"gain_reference": "across.mrc"},
         "--gain_rot 0 --gain_flip 1": {"gain_reference": "flipped.mrc"},
-        "a.eer is an EER movie": {"movies": "*.eer", "pixel_size_A": 1, "voltage_kV": 300},
+        "give its reciprocal, or": {"gain_reference": "inverse.mrc"},
+        "reciprocal with --gain_rot 0 --gain_flip 1": {"gain_reference": "both.mrc"},
+        "a.eer is an EER movie": {"movies": "a.*", "pixel_size_A": 1, "voltage_kV": 300},
+        "eer is an EER movie": {"movies": "*.eer"},
         "does not divide": {"bin_factor": 1.7},
         "100% of the pixels": {"defect_file": "set/gain.mrc"},
     }

@@ -25,6 +25,7 @@ from hpcsim_cryoem.jobs.flags import relion_job
 from hpcsim_cryoem.motion.camera import Camera, read_defects, size_of
 from hpcsim_cryoem.motion.correction import correct
 from hpcsim_cryoem.motion.fit import local_shifts
+from hpcsim_cryoem.motion.reduced import reduction
 from hpcsim_cryoem.motion.settings import MotionSettings
 from hpcsim_cryoem.preprocess.series import over_series, written
 from hpcsim_cryoem.reports.drift import write_drift_report
@@ -36,7 +37,7 @@ _THREADS_A_LANE = 4
 def _lane_bytes(settings: MotionSettings, sample: Movie, pixel_A: float) -> int:
     """The frames, and the larger of the alignment's arrays and the sums."""
     count, height, width = settings.used(sample)
-    reduced = 16 * count * min(1, pixel_A / 3) ** 2
+    reduced = 16 * count / reduction(sample.shape, pixel_A) ** 2
     sums = 4 * (14 + count / (settings.spectrum_frames or math.inf))
     return int(height * width * (count * sample.dtype.itemsize + 16 + max(reduced, sums)))
 
@@ -45,12 +46,18 @@ def estimate(settings: MotionSettings) -> hpcsim.Estimate:
     series = settings.series()
     sample = settings.sample(series)
     unweighted = "frames are added without dose weighting: give --dose_per_frame to have it"
+    warnings = [unweighted] * (not settings.weighted and settings.dose_weighting is None)
+    if "rlnSphericalAberration" not in series.optics_table:
+        warnings.append(
+            f"{_LIST} will lack the spherical aberration, without which RELION does not read it: "
+            "give --cs, and --amplitude_contrast for the CTF"
+        )
     return hpcsim.Estimate(
         steps=len(series),
         size=f"{len(series):,} movie{'s' * (len(series) > 1)} of {sample.shape[0]} frames of "
         + size_of(sample.shape),
         other_reals={"a movie": _lane_bytes(settings, sample, series.optics[0].pixel_A) // 4},
-        warnings=[unweighted] * (not settings.weighted and settings.dose_weighting is None),
+        warnings=warnings,
     )
 
 

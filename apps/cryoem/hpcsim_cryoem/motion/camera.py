@@ -23,8 +23,13 @@ def oriented(gain: Singles, rotation: int, flip: int) -> Singles:
     return np.flip(turned, flip - 1) if flip else turned
 
 
-def better_orientation(gain: Singles, counts: Frames, rotation: int, flip: int) -> Any:
-    """Another rotation and flip, if the gain clearly undoes the counts' pattern only at those."""
+def clear_match(
+    gain: Singles, counts: Frames, rotation: int, flip: int
+) -> tuple[tuple[int, int], bool] | None:
+    """The rotation and flip at which the gain clearly has the counts' pattern, and if it undoes it.
+
+    None if there is none, or if the given ones do about as well at undoing it.
+    """
 
     def detail(image: Any) -> Any:
         y, x = (max(0, side // 2 - 256) for side in image.shape[-2:])
@@ -39,8 +44,8 @@ def better_orientation(gain: Singles, counts: Frames, rotation: int, flip: int) 
     for way in [(rotation, flip), *((turns, mirror) for mirror in (0, 1) for turns in range(4))]:
         if (turned := oriented(gain, *way)).shape == counts.shape[1:]:
             fits[way] = -float(detail(turned) @ seen) * math.sqrt(len(seen))
-    best = max(fits, key=fits.__getitem__)
-    return best if fits[best] > max(12, 4 * fits[rotation, flip]) else None
+    best = max(fits, key=lambda way: abs(fits[way]))
+    return (best, fits[best] > 0) if abs(fits[best]) > max(12, 4 * fits[rotation, flip]) else None
 
 
 def read_defects(path: Path, shape: tuple[int, ...]) -> npt.NDArray[np.bool_]:

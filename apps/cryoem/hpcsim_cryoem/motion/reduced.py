@@ -1,4 +1,4 @@
-"""Frames made small for their alignment, which has no use for detail finer than about 8 Å."""
+"""Frames made small for their alignment, which in a wide frame needs no detail finer than 8 Å."""
 
 import cmath
 import functools
@@ -14,8 +14,8 @@ from hpcsim import Array
 from hpcsim_cryoem.imaging.dose import fading
 from hpcsim_cryoem.imaging.poses import Reals
 
-_PIXEL_A = 3.6
-_LEAST_SIDE = 96
+_PIXELS_A = 1.8, 3.6
+_USUAL_SIDE, _LEAST_SIDE = 640, 96
 _MOST_POWER = 5
 """Of the contrast about a place, over that of a usual place."""
 _COARSEST_A = 200
@@ -27,6 +27,13 @@ def fast_shape(*sides: float) -> tuple[int, ...]:
     from scipy.fft import next_fast_len
 
     return tuple(2 * next_fast_len(math.ceil(side / 2), real=True) for side in sides)
+
+
+def reduction(shape: tuple[int, ...], pixel_A: float) -> int:
+    """How far frames are binned. A small one has few electrons, so its finer detail must help."""
+    side = min(shape[-2:])
+    wanted_A = float(np.clip(side * pixel_A / _USUAL_SIDE, *_PIXELS_A))
+    return max(1, min(round(wanted_A / pixel_A), side // _LEAST_SIDE))
 
 
 def spans(count: int, bytes_each: int) -> Iterator[slice]:
@@ -48,7 +55,7 @@ class Reduced:
 
     def __init__(self, frames: Array, gain: Array, pixel_A: float, doses: Reals) -> None:
         xp, (count, height, width) = hpcsim.default_context().xp, frames.shape
-        self.factor = max(1, min(round(_PIXEL_A / pixel_A), min(height, width) // _LEAST_SIDE))
+        self.factor = reduction(frames.shape, pixel_A)
         self.pixel_A, self.count, self._doses = self.factor * pixel_A, count, doses
         self.shape = rows, columns = height // self.factor, width // self.factor
         self.padded = fast_shape(rows, columns)

@@ -13,7 +13,7 @@ from hpcsim_cryoem.formats.micrographs import MOVIE, Micrographs
 from hpcsim_cryoem.formats.movies import Movie, open_movie, read_image, refuse_foreign
 from hpcsim_cryoem.formats.mrc import Singles
 from hpcsim_cryoem.formats.optics import Optics
-from hpcsim_cryoem.motion.camera import better_orientation, oriented, size_of
+from hpcsim_cryoem.motion.camera import clear_match, oriented, size_of
 from hpcsim_cryoem.motion.correction import Treatment, binned_shape
 from hpcsim_cryoem.preprocess.series import SeriesInput
 
@@ -93,6 +93,7 @@ class MotionSettings(SeriesInput):
         return bool(self.gain_reference and (self.gain_rotation or self.gain_flip))
 
     def series(self) -> Micrographs:
+        refuse_foreign(self.movies)  # Before any other flag is asked for.
         found = self.listed(self.movies, ["rlnVoltage"])
         for path in found.paths:
             refuse_foreign(path)
@@ -160,17 +161,23 @@ class MotionSettings(SeriesInput):
         )
 
     def gain(self, sample: Movie) -> Singles | None:
-        """Turned and flipped. It is refused if the sample shows that it lies the wrong way."""
+        """Turned and flipped. It is refused if the sample shows that it would do harm."""
         if not self.gain_reference:
             return None
         gain, way = read_image(self.gain_reference), (self.gain_rotation, self.gain_flip)
-        better = None
+        match = None
         with suppress(hpcsim.InputError):  # That movie is skipped in its turn.
             counts = np.empty((min(sample.shape[0], 4), *sample.shape[1:]), sample.dtype)
-            better = better_orientation(gain, sample.read(counts), *way)
-        if better:
-            raise hpcsim.InputError(
-                f"the gain reference {self.gain_reference} lies the wrong way: it undoes the "
-                f"pattern of {sample.path} with --gain_rot {better[0]} --gain_flip {better[1]}"
-            )
-        return oriented(gain, *way)
+            match = clear_match(gain, sample.read(counts), *way)
+        if not match:
+            return oriented(gain, *way)
+        better, undoes = match
+        flags = f" with --gain_rot {better[0]} --gain_flip {better[1]}" * (better != way)
+        raise hpcsim.InputError(
+            f"the gain reference {self.gain_reference} lies the wrong way: it undoes the "
+            f"pattern of {sample.path}{flags}"
+            if undoes
+            else f"the gain reference {self.gain_reference} would double the pattern of "
+            f"{sample.path}, since frames are multiplied by it: give its reciprocal{flags}, or "
+            "none if the movies are corrected already"
+        )
