@@ -20,14 +20,15 @@ COMPILE = $(BIN)/python -m compileall -q build/__editable__.*
 MPI_TEST = MPIR_CVAR_ENABLE_HEAVY_YIELD=1 $(BIN)/mpirun -n $$ranks \
 	$(BIN)/python -m mpi4py -m pytest -q -x -p no:cacheprovider --with-mpi -m "mpi$(1)"
 
-.PHONY: demo test test-long test-cluster test-sanitizer lint test-wheel docs benchmark clean
+.PHONY: demo test test-long test-cluster test-sanitizer lint test-wheel test-install
+.PHONY: docs benchmark clean
 
 demo: .venv/installed
 	$(BIN)/mpirun -n 2 $(BIN)/python -m hpcsim run niederer --output results/demo --overwrite
 
 test: .venv/installed-for-tests
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist loadfile \
-		-m "not long and not mpi and not cluster"
+		-m "not long and not mpi and not cluster and not install"
 	for ranks in 1 3; do $(call MPI_TEST, and not long) || exit; done
 
 test-long: .venv/installed-for-tests
@@ -70,6 +71,13 @@ test-wheel: .venv/installed-for-tests
 	env/bin/hpcsim cryoem --help > /dev/null; \
 	env/bin/python -c 'import json; error = json.load(open("results/cryoem-demo/summary.json"))["results"]["median_pose_error_deg"]; assert error < 7, error'; \
 	env/bin/python -c 'import json; times = json.load(open("results/niederer/summary.json"))["results"]["activation_ms"]; assert 41.8 < times["P8"] < 43.8, times'
+
+# Each way of installing. It needs Debian's openmpi-bin, and Pythons that any user may run.
+OLDEST_PYTHON ?= python3.11
+NEWEST_PYTHON ?= python3.14
+test-install: .venv/installed-for-tests
+	OLDEST_PYTHON='$(OLDEST_PYTHON)' NEWEST_PYTHON='$(NEWEST_PYTHON)' \
+		$(BIN)/python -m pytest -q -m install $(FLAGS)
 
 docs: .venv/installed
 	$(BIN)/python docs/settings.py > docs/settings.md
