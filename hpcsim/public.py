@@ -4,6 +4,7 @@ from hpcsim.devices.cache import cached
 from hpcsim.devices.device import Array
 from hpcsim.devices.limits import host_memory
 from hpcsim.errors import Error, InputError, KernelError, NotFiniteError, SolveError, Stopped
+from hpcsim.files import map_array, read_bytes, read_plain, read_promised, read_start
 from hpcsim.grid.bisection import partition_mask
 from hpcsim.grid.boundaries import Fixed, Periodic, ZeroFlux
 from hpcsim.grid.coarsening import Coarsening
@@ -131,6 +132,7 @@ __all__ = [
     "in_threads",
     "index",
     "label_components",
+    "map_array",
     "matmul",
     "partition_mask",
     "partition_rows",
@@ -138,6 +140,10 @@ __all__ = [
     "predict",
     "random_bits",
     "range_kernel",
+    "read_bytes",
+    "read_plain",
+    "read_promised",
+    "read_start",
     "record",
     "remember",
     "replacing",

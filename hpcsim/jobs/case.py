@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from hpcsim.errors import InputError, KernelError
+from hpcsim.files import read_toml
 from hpcsim.jobs.discovery import example_files, find_job, suggestion
 from hpcsim.jobs.job import Job, Settings
 from hpcsim.jobs.schema import validate
 from hpcsim.parallel.context import Context
-
-MOST_CASE_BYTES = 4 << 20
 
 PIPELINE = "pipeline"
 """In place of a job's name, for a case of several stages."""
@@ -143,8 +142,7 @@ def _as_tables(value: Any) -> Any:
 
 def open_case(name: str) -> tuple[Path, dict[str, Any]]:
     path = _locate(name)
-    with blaming(name):
-        return path, read_toml(path)
+    return path, read_toml(path)
 
 
 def _locate(name: str) -> Path:
@@ -160,29 +158,6 @@ def _locate(name: str) -> Path:
     )
     nearby = [str(path) for path in Path(name).parent.glob("*.toml")][:20]
     raise InputError(f"{name} {problem}: {suggestion(name, [*nearby, *examples])}")
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MOST_CASE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"it cannot be read: {error.strerror}") from None
-    if len(content) > MOST_CASE_BYTES:
-        raise InputError(f"a case file holds at most {MOST_CASE_BYTES >> 20} MiB")
-    try:
-        text = content.decode("utf-8-sig")
-        return tomllib.loads(text)
-    except UnicodeDecodeError:
-        raise InputError("it is not UTF-8 text: save it as UTF-8") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"it is not valid TOML: {error}{_quote_line(text, error)}") from None
-
-
-def _quote_line(text: str, error: Exception) -> str:
-    """With escapes, since the fault is often a pasted space or quote that only looks right."""
-    place = re.search(r"at line (\d+)", str(error))
-    return ": " + ascii(text.split("\n")[int(place[1]) - 1].rstrip("\r")[:100]) if place else ""
 
 
 def _change(tables: dict[str, Any], key: str, value: Any) -> None:

@@ -4,7 +4,6 @@ import difflib
 import json
 import math
 import re
-import tomllib
 from collections.abc import Iterator
 from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
@@ -12,12 +11,12 @@ from types import NoneType, UnionType
 from typing import Any, get_args, get_origin
 
 from hpcsim.errors import InputError
+from hpcsim.files import read_toml
 from hpcsim.performance.profile import CpuProfile, GpuProfile, Profile
 
 FORMAT = 1
 
 _PROCESSORS = {"gpu": GpuProfile, "cpu": CpuProfile}
-_MOST_BYTES = 1 << 20
 
 # By the ending of a key, its unit and range. These hold any machine, and catch a wrong prefix.
 _UNITS = {
@@ -40,12 +39,8 @@ _UNITS = {
 
 
 def read_profile(path: Path) -> Profile:
+    tables = read_toml(path)
     try:
-        with path.open("rb") as file:
-            text = file.read(_MOST_BYTES + 1)
-        if len(text) > _MOST_BYTES:
-            raise InputError("it is over 1 MiB, which no profile is")
-        tables = tomllib.loads(text.decode("utf-8-sig"))
         if (found := tables.pop("format", None)) != FORMAT:
             raise InputError(
                 f"format must be {FORMAT}, not {_shown(found)}: is it a profile, of this version?"
@@ -54,9 +49,7 @@ def read_profile(path: Path) -> Profile:
         if kind not in list(_PROCESSORS):
             raise InputError(f'device must be "gpu" or "cpu", not {_shown(kind)}')
         return _consistent(_table(Profile, tables, "", processor=_PROCESSORS[kind]))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
+    except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 

@@ -32,11 +32,14 @@ def append(folder: Path, entries: Iterable[Mapping[str, Any]]) -> None:
 def _entries(folder: Path) -> Iterator[dict[str, Any]]:
     with suppress(FileNotFoundError), (folder / JOURNAL).open("rb") as file:
         for line in file:
-            with suppress(ValueError):
-                if isinstance(entry := json.loads(line), dict):
-                    if entry.get("format") != _FORMAT:
-                        raise InputError(f"{folder / JOURNAL} is of another version of hpcsim")
-                    yield entry
+            try:
+                entry = json.loads(line)
+            except ValueError:
+                continue
+            if isinstance(entry, dict):
+                if entry.get("format") != _FORMAT:
+                    raise InputError(f"{folder / JOURNAL} is of another version of hpcsim")
+                yield entry
 
 
 def records(folder: Path) -> dict[str, Any]:

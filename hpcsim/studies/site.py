@@ -10,7 +10,8 @@ from typing import Annotated, Any, Self, cast
 from pydantic import AfterValidator, Field, model_validator
 
 from hpcsim.errors import InputError
-from hpcsim.jobs.case import blaming, read_toml
+from hpcsim.files import read_toml
+from hpcsim.jobs.case import blaming
 from hpcsim.jobs.job import Settings
 from hpcsim.jobs.schema import validate
 
@@ -116,8 +117,9 @@ def load_site(file: str | None, changes: Mapping[str, Any]) -> Site:
     """`changes` replace the file's values, except that their lists are added to its own."""
     site = Site()
     if file is not None:
+        tables = read_toml(Path(file).expanduser())
         with blaming(f"the site file {file}"):
-            site = cast(Site, validate(Site, read_toml(Path(file).expanduser())))
+            site = cast(Site, validate(Site, tables))
     merged = site.model_dump()
     for key, value in changes.items():
         merged[key] = (*merged[key], *value) if isinstance(value, tuple) else value

@@ -1,6 +1,7 @@
 """Meshes as VTK, meshio and people write them, and the job that describes them."""
 
 import json
+import struct
 from dataclasses import replace
 
 import meshio
@@ -62,6 +63,9 @@ def test_numbers_are_read_as_python_reads_them():
     values, ends = parse(text.encode())
     np.testing.assert_allclose(values, list(map(float, words)), rtol=5e-16)
     assert ends.tolist() == np.cumsum([len(line.split()) for line in text.split("\n")]).tolist()
+    assert parse(b"1.2345678901234567e-300 1e-999")[0] == pytest.approx(
+        [1.2345679e-300, 0], abs=0, rel=1e-6
+    )
     assert (parse(b"1,5 - . 1e 1.2.3 nan 1e999 0x1 1-2")[0] >= WORD).all()
 
 
@@ -72,7 +76,7 @@ def test_an_opencarp_mesh_is_found_by_its_stem_or_any_of_its_files(tmp_path):
 
 
 def test_opencarp_files_as_they_come(files):
-    elements = "\ufeff4\r\nTr 0 1 2 9\r\nTt 0 1 2 3 4.0\r\n\r\nLn 3 4\r\n  Tr 1 2 4 5 # atrium"
+    elements = "\ufeff4\r\nTr 0 1 2 9\r\nTt 0 1 2 3 4.0\r\n\r\nLN 3 4\r\n  Tr 1 2 4 5 # atrium"
     mesh = read_mesh(files(pts=POINTS, elem=elements, lon="1 0 0\n0 -3 4\n0 0 0\n2 0 0\n\n"))
     assert {k: v.tolist() for k, v in mesh.cells.items()} == {
         4: [[0, 1, 2, 3]], 3: [[1, 2, 4]], 2: [[3, 4]],
@@ -190,6 +194,73 @@ def test_a_gmsh_element_in_two_groups_counts_once(files):
             read_mesh(files(msh=text.replace("2 5", f"2 {node}")).with_suffix(".msh"), "mm")
 
 
+# As Gmsh 5 writes it: a volume in two groups, with a point embedded, beside a surface in none.
+GMSH = """$MeshFormat\n4.2 0 8\n$EndMeshFormat
+$Entities\n1 0 1 1\n9 0 0 0 0\n1 0 0 0 1 1 0 0 0 0\n1 0 0 0 1 1 1 2 5 9 1 1 1 0 9\n$EndEntities
+$Nodes\n2 5 1 2000000000\n2 1 1 1\n2000000000\n1 1 1 .5 .5\n3 1 0 4\n4\n3\n2\n1
+0 0 1\n0 1 0\n1 0 0\n0 0 0\n$EndNodes
+$Elements\n2 3 1 30\n2 1 2 1\n1 1 2 3\n3 1 4 2\n20 1 2 3 4\n30 2 3 4 2000000000\n$EndElements
+$ElementData\n1\n"fibres"\n1\n0\n3\n0\n3\n2\n1 2 20 30\n2\n30\n20\n0 0 1\n0 1 0\n$EndElementData
+"""
+
+
+def test_gmsh_numbers_may_have_any_order_and_gaps(files):
+    mesh = read_mesh(files(msh=GMSH).with_suffix(".msh"), "mm")
+    assert mesh.cells[4].tolist() == [[4, 3, 2, 1], [3, 2, 1, 0]] and mesh.tags.tolist() == [5, 5]
+    assert mesh.points_mm[0].tolist() == [1, 1, 1]
+    assert mesh.fibres.tolist() == [[0, 1, 0], [0, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("4.2 0", "4 0", "save it as version 4.2, 4.1 or 2.2"),
+        ("20 1 2", "20 0 2", "node 0 is out of range"),
+        ("20 1 2", "20 2", "Elements holds less than its counts"),
+        ("\n4\n3\n", "\n3\n3\n", "two nodes have the number 3"),
+        ("\n2\n30\n20\n0 0 1", "\n1\n20", "the fibre or sheet of element 3 is not finite"),
+        ("Entities", "PartitionedEntities", "without its partitions"),
+    ],
+)
+def test_a_bad_gmsh_file_is_refused_with_the_cause(files, old, new, message):
+    with pytest.raises(hpcsim.InputError, match=f"heart.msh: .*{message}"):
+        read_mesh(files(msh=GMSH.replace(old, new)).with_suffix(".msh"), "mm")
+
+
+def test_binary_gmsh_elements_may_each_have_a_header(tmp_path):
+    nodes = b"".join(struct.pack("<i3d", n + 1, *row) for n, row in enumerate(np.eye(4, 3)))
+    rows = [2, 1, 1, 1, 7, 1, 2, 3], [2, 1, 1, 2, 8, 1, 2, 4], [1, 1, 0, 3, 3, 4]
+    (tmp_path / "a.msh").write_bytes(
+        b"$MeshFormat\n2.2 1 8\n\1\0\0\0\n$EndMeshFormat\n$Nodes\n4\n%s\n$EndNodes\n"
+        b"$Elements\n3\n%s\n$EndElements\n" % (nodes, np.concatenate(rows).astype("<i4").tobytes())
+    )
+    mesh = read_mesh(tmp_path / "a.msh", "mm")
+    assert mesh.cells[3].tolist() == [[0, 1, 2], [0, 1, 3]] and mesh.tags.tolist() == [7, 8, 0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (
+            "int\nLOOKUP_TABLE default\n7",
+            "unsigned_char\nLOOKUP_TABLE default\n300",
+            "fit its type",
+        ),
+        ("4 0 1 2 3", "4 0 1 2 4294967299", "fit its type"),
+        ("TYPES 1\n10", "TYPES 1\n5", "triangle has a wrong number of nodes"),
+    ],
+)
+def test_vtk_numbers_are_not_cut_to_fit(files, old, new, message):
+    text = (
+        "# vtk DataFile Version 3.0\nASCII\nDATASET UNSTRUCTURED_GRID\nPOINTS 4 float\n"
+        "0 0 0 1 0 0 0 1 0 0 0 1\nCELLS 1 5\n4 0 1 2 3\nCELL_TYPES 1\n10\n"
+        "CELL_DATA 1\nSCALARS Region int\nLOOKUP_TABLE default\n7"
+    )
+    assert read_mesh(files(vtk=text).with_suffix(".vtk"), "mm").tags.tolist() == [7]
+    with pytest.raises(hpcsim.InputError, match=message):
+        read_mesh(files(vtk=text.replace(old, new)).with_suffix(".vtk"), "mm")
+
+
 def test_a_tetgen_mesh_may_count_from_one(files):
     nodes = "# nodes\n4 3 0 1\n1 0 0 0 1\n2 1 0 0 1\n3 0 1 0 1\n4 0 0 1 0\n"
     stem = files(node=nodes, ele="1 4 1\n1 1 2 3 4 6\n# by tetgen\n", axi="1\n0 2 0\n")
@@ -251,6 +322,7 @@ def test_lists_and_values_by_node(files):
     for reader, text, message in [
         (read_vertices, "1\nintra\n4\n", "line 3 .*out of range"),
         (read_vertices, "3\nintra\n1\n", "3 nodes are promised"),
+        (read_node_values, "1 2\n3 4\n1 5\n", "line 1 .*another value"),
         (read_elements, "1\n3\n", "may be a count"),
         (read_node_values, "1\n2\n", "2 values, but the mesh has 4 nodes"),
     ]:

@@ -7,6 +7,7 @@ import pytest
 
 import hpcsim
 from hpcsim.jobs import signals
+from hpcsim.storage.journal import records
 
 JOB = f"{Path(__file__).with_name('squares.py')}:job"
 
@@ -45,6 +46,12 @@ def test_a_restart_after_a_stop_repeats_nothing(case):
     summary = hpcsim.run(case, output=case.parent / "out", quiet=True, restart=True)
     assert worked(case) == list(range(12))
     assert summary["results"]["sum"] == 506 - 9
+
+
+def test_a_journal_of_another_version_is_refused(tmp_path):
+    (tmp_path / "items.jsonl").write_text('{"format": 2, "done": "a", "record": 1}')
+    with pytest.raises(hpcsim.InputError, match=r"items\.jsonl is of another version"):
+        records(tmp_path)
 
 
 def test_a_restart_after_a_kill_keeps_what_the_journal_has(case, command):

@@ -73,8 +73,8 @@ def test_a_wrong_edit_is_named(tmp_path, key, line, message):
 
 def test_what_is_no_profile_is_refused(tmp_path):
     (tmp_path / "binary").write_bytes(bytes(range(256)))
-    (tmp_path / "large").write_text("#" * (2 << 20))
-    for name, message in {"": "directory", "binary": "utf-8", "large": "1 MiB"}.items():
+    (tmp_path / "large").write_text("#" * (5 << 20))
+    for name, message in {"": "directory", "binary": "UTF-8", "large": "4 MiB"}.items():
         with pytest.raises(InputError, match=message):
             load_profile(tmp_path / name)
     with pytest.raises(InputError, match=r"neither a file nor a shipped profile \(h100, xeon\)"):

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 import hpcsim
 from hpcsim_graph.adjacency import Adjacency
-from hpcsim_graph.formats.files import check_size
 from hpcsim_graph.formats.reading import Edges
+from hpcsim_graph.formats.sizes import check_size
 
 
 @dataclass(frozen=True)

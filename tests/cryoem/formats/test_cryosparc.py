@@ -137,7 +137,7 @@ def test_a_job_warns_of_the_aberrations_that_it_leaves_out(tmp_path, capsys, tre
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"note": np.array(None)}, "plain NumPy records"),
+        ({"note": np.array(None)}, "plain NumPy data"),
         ({"filament/filament_uid": 1}, "helical"),
         ({"blob/sign": np.resize([1, 1, -1], COUNT)}, "row 3: blob/sign differs"),
         ({"ctf/df1_A": np.resize([1, np.nan], COUNT)}, "row 2: rlnDefocusU is 'nan'"),

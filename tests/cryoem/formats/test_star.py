@@ -123,10 +123,13 @@ def test_numbers_are_spelt_as_printf_spells_them(reals, integers):
         (TIDY.replace("_value", "_name"), "line 12: _name comes twice"),
         (TIDY.replace("loop_\n", ""), "line 6: _x needs one value"),
         (TIDY + "x" * 5000 + " 1", "line 17: a value is longer than 4096"),
+        (TIDY + "'a b\n", "line 17: a value starts with a quotation mark"),
+        (TIDY.replace("words'", "words"), "line 3: a value starts with a quotation mark"),
+        ("data_\nloop_\n_a\nx/a.tif\ndata_2/b.tif\n", "line 5: .*put a path in quotes"),
         ("", "no line starts a data_ block"),
         ("d\0a\0t\0a\0", "not plain text"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_a_broken_file_is_refused_with_its_line(tmp_path, text, message):
     (tmp_path / "a.star").write_text(text)

@@ -25,6 +25,8 @@ def parse(path: Path) -> tuple[Any, Any]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Myokit remarks on units that it does not need.
             if not imports.is_xml(content):
+                if b"\0" in content:
+                    raise ModelError("it is not plain text: unpack it, or save it as UTF-8")
                 model, protocol, _ = myokit.parse(content.decode("utf-8-sig", "replace"))
             else:
                 model, protocol = _cellml(content), None

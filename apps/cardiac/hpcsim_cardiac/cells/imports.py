@@ -33,7 +33,7 @@ def read_whole(path: Path) -> bytes:
 def tree(content: bytes) -> Any:
     parser = etree.XMLParser(remove_comments=True, remove_pis=True, resolve_entities=False)
     try:
-        return etree.fromstring(content, parser)
+        return etree.fromstring(content.lstrip(), parser)
     except etree.XMLSyntaxError as error:
         raise ModelError(f"its XML is broken: {error.msg}") from None
 

@@ -1,5 +1,7 @@
 """Three-dimensional images of labels: NIfTI, NRRD, MetaImage, VTK and NumPy."""
 
+import io
+import logging
 import math
 import re
 import zlib
@@ -7,16 +9,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
-from xml.etree import ElementTree
 
 import numpy as np
 from numpy.typing import NDArray
 
 import hpcsim
-from hpcsim_cardiac.formats.vtk_xml import COMPRESSORS, DAMAGE, Decoder
+from hpcsim_cardiac.formats.headed import read_headed
+from hpcsim_cardiac.formats.numbers import integers
+from hpcsim_cardiac.formats.vtk_xml import DAMAGE, open_xml
 
 MOST_VOXELS = 10**9
 """In an image, or in the box round any tissue."""
+_MOST_HEADER_BYTES = 64 << 20
 
 _NRRD_TYPES = {
     "i1": "signed char|int8(_t)?",
@@ -65,26 +69,40 @@ def read_label_image(path: Path) -> LabelImage:
         raise hpcsim.InputError(f"{path}: a label image's name ends in {', '.join(_READERS)}")
     try:
         return readers[0](path)
+    except hpcsim.InputError:
+        raise
     except KeyError as error:
         raise hpcsim.InputError(f"{path}: its header lacks {error}") from None
-    except (OSError, EOFError, *DAMAGE) as error:
+    except (OSError, *DAMAGE) as error:
         cause = " ".join(str(error).split())
         raise hpcsim.InputError(f"{path} cannot be read as a label image: {cause}") from None
 
 
 def _npy(path: Path) -> LabelImage:
-    labels = np.lib.format.open_memmap(path, mode="r")
+    labels = hpcsim.map_array(path)
     return LabelImage(labels.reshape(_shape(labels.shape[::-1])), np.zeros(3), None)
 
 
 def _nifti(path: Path) -> LabelImage:
     import nibabel
 
+    gzipped = path.suffix.lower() == ".gz"
+    start = hpcsim.read_start(path, nibabel.Nifti2Header.sizeof_hdr, gzipped=gzipped)
+    kinds = nibabel.Nifti1Image, nibabel.Nifti2Image
+    kind: Any = next((k for k in kinds if k.header_class.may_contain_header(start)), None)
+    if kind is None:
+        raise ValueError("it has no header of NIfTI")
+    # It logs each fault of a header, and raises for those that matter.
+    logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
     try:
-        image: Any = nibabel.load(path)
-    except (nibabel.filebasedimages.ImageFileError, nibabel.spatialimages.HeaderDataError) as error:
+        header = kind.header_class(start[: kind.header_class.sizeof_hdr])
+        shape = _shape(header.get_data_shape())
+        if (offset := header.get_data_offset()) > _MOST_HEADER_BYTES:
+            raise ValueError(f"its header has over {_MOST_HEADER_BYTES >> 20} MiB")
+        size = offset + math.prod(shape) * header.get_data_dtype().itemsize
+        image = kind.from_bytes(hpcsim.read_promised(path, size, gzipped=gzipped))
+    except nibabel.spatialimages.HeaderDataError as error:
         raise ValueError(error) from None
-    shape = _shape(image.shape)
     unit = {"meter": "m", "mm": "mm", "micron": "um"}.get(image.header.get_xyzt_units()[0])
     placed = image.header["sform_code"] or image.header["qform_code"]
     affine = image.affine if placed else np.diag([*image.header["pixdim"][1:4], 1.0])
@@ -93,20 +111,20 @@ def _nifti(path: Path) -> LabelImage:
 
 
 def _nrrd(path: Path) -> LabelImage:
-    with path.open("rb") as file:
+    with io.BytesIO(read_headed(path)) as file:
         if not file.readline(16).startswith(b"NRRD"):
             raise ValueError("it does not start with NRRD")
         header = _header(file, ":", last="")
-        if header["encoding"] not in ("raw", "gzip", "gz"):
-            raise ValueError(f"its encoding is {header['encoding']}, not raw or gzip")
+        if (encoding := header["encoding"].lower()) not in ("raw", "gzip", "gz"):
+            raise ValueError(f"its encoding is {encoding:.30}, not raw or gzip")
         if any(header.get(key, "0") != "0" for key in ("byteskip", "lineskip")):
             raise ValueError("a byte skip or a line skip is not supported")
         labels = _values(
             file,
             path.parent / header["datafile"] if "datafile" in header else None,
             _shape([int(size) for size in header["sizes"].split()]),
-            _dtype(_NRRD_TYPES, header["type"], big=header.get("endian") == "big"),
-            compressed=header["encoding"] != "raw",
+            _dtype(_NRRD_TYPES, header["type"], _flag(header, "endian", "little", "big")),
+            compressed=encoding != "raw",
         )
     steps = None
     if "spacedirections" in header:
@@ -122,20 +140,20 @@ def _meta_image(path: Path) -> LabelImage:
     def first(default: str, *keys: str) -> str:
         return next((header[key] for key in keys if key in header), default)
 
-    with path.open("rb") as file:
+    with io.BytesIO(read_headed(path)) as file:
         header = _header(file, "=", last="elementdatafile")
         plain = {"elementnumberofchannels": "1", "headersize": "0", "binarydata": "true"}
         for key, value in plain.items():
             if header.get(key, value).lower() != value:
                 raise ValueError(f"{key} = {header[key]} is not supported")
-        big = first("", "binarydatabyteordermsb", "elementbyteordermsb").lower() == "true"
+        big = _flag(header, "binarydatabyteordermsb") or _flag(header, "elementbyteordermsb")
         name = header["elementdatafile"]
         labels = _values(
             file,
             None if name.upper() == "LOCAL" else path.parent / name,
             _shape([int(size) for size in header["dimsize"].split()]),
             _dtype(_META_TYPES, header["elementtype"], big),
-            compressed=header.get("compresseddata", "").lower() == "true",
+            compressed=_flag(header, "compresseddata"),
         )
     turn = _numbers(first("1 0 0 0 1 0 0 0 1", "transformmatrix", "rotation", "orientation"), 3, 3)
     sizes = first("", "elementspacing", "elementsize")
@@ -145,29 +163,28 @@ def _meta_image(path: Path) -> LabelImage:
 
 def _vti(path: Path) -> LabelImage:
     """The labels are the active scalars, or the only array, of the cells or the points."""
-    text, mark, rest = path.read_bytes().partition(b"<AppendedData")
-    attributes, _, appended = rest.partition(b"_")
-    root = ElementTree.fromstring(text + b"</VTKFile>" * bool(mark))
+    root, decoder = open_xml(path)
     image, pieces = root.find("ImageData"), root.findall("ImageData/Piece")
     if image is None or len(pieces) != 1:
         raise ValueError("it must hold an ImageData in one piece")
-    if (compressor := root.get("compressor", "")) not in ("", *COMPRESSORS):
-        raise ValueError(f"{compressor} is not supported: save it with ZLib")
     arrays = [(data, array) for data in pieces[0] for array in data.findall("DataArray")]
     active = [(data, array) for data, array in arrays if data.get("Scalars") == array.get("Name")]
     if len(active or arrays) != 1:
         raise ValueError(f"it has {len(arrays)} arrays, and does not mark one as its scalars")
     data, array = (active or arrays)[0]
-    first, last = _numbers(pieces[0].attrib["Extent"], 3, 2).astype(int).T
+    first, last = integers(_numbers(pieces[0].attrib["Extent"], 3, 2), path, "its extent").T
     on_cells = data.tag == "CellData"
-    shape = _shape(np.maximum(last - first + (not on_cells), 1).tolist())
-    order: Any = ">" if root.get("byte_order") == "BigEndian" else "<"
-    sizes = np.dtype(root.get("header_type", "UInt32").lower()).newbyteorder(order)
-    decoder = Decoder(order, sizes, compressor, memoryview(appended), b"raw" in attributes)
+    shape = _shape(np.maximum(last.astype(np.int64) - first + (not on_cells), 1).tolist())
     turn = _numbers(image.get("Direction", "1 0 0 0 1 0 0 0 1"), 3, 3).T
     steps = _numbers(image.attrib["Spacing"], 3, 1) * turn
     origin = _numbers(image.attrib["Origin"], 3) + (first + on_cells / 2) @ steps
-    return LabelImage(decoder.array(array).reshape(shape), origin, steps)
+    return LabelImage(decoder.array(array, math.prod(shape)).reshape(shape), origin, steps)
+
+
+def _flag(header: dict[str, str], key: str, no: str = "false", yes: str = "true") -> bool:
+    if (value := header.get(key, no).lower()) not in (no, yes, "0", "1"):
+        raise ValueError(f"its {key} is {value:.30}, not {no} or {yes}")
+    return value in (yes, "1")
 
 
 def _header(file: BinaryIO, between: str, last: str) -> dict[str, str]:
@@ -185,11 +202,18 @@ def _header(file: BinaryIO, between: str, last: str) -> dict[str, str]:
 def _values(
     file: BinaryIO, apart: Path | None, shape: tuple[int, ...], dtype: Any, compressed: bool
 ) -> NDArray[Any]:
-    data, size = apart.read_bytes() if apart else file.read(), math.prod(shape) * dtype.itemsize
+    data = hpcsim.read_bytes(apart) if apart else file.read()
+    size = math.prod(shape) * dtype.itemsize
     if compressed:
-        data = zlib.decompressobj(zlib.MAX_WBITS + 32).decompress(data, size)  # zlib or gzip
+        expander = zlib.decompressobj(zlib.MAX_WBITS + 32)  # zlib or gzip
+        data = expander.decompress(data, size + 1)
+        if len(data) == size and not expander.eof:
+            raise ValueError("its compressed values are cut short")
     if len(data) < size:
         raise ValueError(f"it holds {len(data):,} bytes of the {size:,} that its header promises")
+    # Some writers end a file with a line's end.
+    if len(data) > size and (compressed or data[size : size + 3] not in (b"\n", b"\r\n")):
+        raise ValueError(f"it holds more than the {size:,} bytes of its header's sizes and type")
     return np.frombuffer(data, dtype, math.prod(shape)).reshape(shape)
 
 
@@ -205,7 +229,7 @@ def _shape(sizes: Sequence[int]) -> tuple[int, ...]:
 
 def _dtype(types: dict[str, str], name: str, big: bool) -> Any:
     for code, names in types.items():
-        if re.fullmatch(names, name):
+        if re.fullmatch(names, name, re.IGNORECASE):
             return np.dtype((">" if big else "<") + code)
     raise ValueError(f"its values are of the unknown type {name!r}")
 

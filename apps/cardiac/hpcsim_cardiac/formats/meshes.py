@@ -39,10 +39,10 @@ def find_mesh(path: Path) -> MeshPaths:
     for name, (suffixes, directions) in _SETS.items():
         named = suffix in suffixes + directions
         stem = path.with_suffix("") if named else path
-        parts = tuple(Path(f"{stem}{each}") for each in suffixes[:2])
+        parts = tuple(_spelt(stem, each) for each in suffixes[:2])
         if named or any(each.exists() for each in parts):
             beside = [path] if suffix in directions else []
-            beside += filter(Path.exists, (Path(f"{stem}{each}") for each in directions))
+            beside += filter(Path.exists, (_spelt(stem, each) for each in directions))
             return MeshPaths(name, parts, next(iter(beside), None))
     if suffix in (".bpts", ".belem", ".blon") or Path(f"{path}.bpts").exists():
         raise hpcsim.InputError(
@@ -50,6 +50,12 @@ def find_mesh(path: Path) -> MeshPaths:
         )
     problem = "this is no known kind of mesh" if path.exists() else "there is no such mesh"
     raise hpcsim.InputError(f"{path}: {problem}: give a .pts, .vtu, .vtp, .vtk, .msh or .node file")
+
+
+def _spelt(stem: Path, suffix: str) -> Path:
+    """With the suffix in capitals, if that is how the file is named."""
+    paths = [Path(f"{stem}{each}") for each in (suffix, suffix.upper(), suffix.title())]
+    return next(filter(Path.exists, paths), paths[0])
 
 
 def mesh_files(path: Path) -> list[Path]:

@@ -1,6 +1,5 @@
 """Read a text of numbers on all cores. NumPy's readers take 15 s for a heart's files."""
 
-import codecs
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +14,7 @@ import hpcsim
 Values = NDArray[Any]
 
 WORD = 2.0**1000
-"""A word that is no number reads as this times the code of its first two letters."""
+"""A word that is no number reads as this times the code of its first two letters, in lower case."""
 
 _SEGMENT = 1000
 _POWERS = np.array([float(f"1e{power}") for power in range(301)])
@@ -23,7 +22,7 @@ _BLANK, _NEWLINE, _PLUS, _MINUS, _POINT, _ZERO, _E, _D, _LOWER = b" \n+-.0ed "
 
 
 def word(letters: str) -> float:
-    return WORD * (ord(letters[0]) * 256 + ord(letters[1]))
+    return WORD * ((ord(letters[0]) | _LOWER) * 256 + (ord(letters[1]) | _LOWER))
 
 
 @hpcsim.range_kernel
@@ -97,11 +96,13 @@ def _number(text: Values, start: int, first: int, powers: Values) -> tuple[float
         power += sign * exponent
     scale = powers[min(abs(power), len(powers) - 1)]
     value = digits / scale if power < 0 else digits * scale
+    if -power >= len(powers):
+        value = value / powers[min(1 - power - len(powers), len(powers) - 1)]
     if not seen or letter > _BLANK or value >= 1e300:
         while letter > _BLANK:
             at += 1
             letter = _letter(text, at)
-        value = WORD * (first * 256 + _letter(text, start + 1))
+        value = WORD * ((first | _LOWER) * 256 + (_letter(text, start + 1) | _LOWER))
     elif first == _MINUS:
         value = -value
     return value, at, letter
@@ -120,20 +121,26 @@ def parse(text: bytes | memoryview) -> tuple[Values, Values]:
     return values, ends
 
 
-def read_bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise hpcsim.InputError(f"{path}: {error.strerror}") from None
+def as_type(values: Values, dtype: np.dtype[Any]) -> Values:
+    """What `parse` gave, as the type that a file states. Among reals, a word becomes NaN."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        typed = values.astype(dtype, copy=False)
+    if dtype.kind == "f":
+        typed[values >= WORD] = np.nan
+    elif not (typed == values).all():
+        raise ValueError(f"an array holds more than whole numbers that fit its type, {dtype}")
+    return typed
 
 
-def integers(values: Values, path: Path, what: str) -> Values:
-    """As int32. Some programs write whole numbers as 4.0."""
+def integers(values: Values, path: Path, what: str, dtype: Any = np.int32) -> Values:
+    """Some programs write whole numbers as 4.0."""
     with np.errstate(invalid="ignore"):
-        whole = values.astype(np.int32, order="C", copy=False)
+        whole = values.astype(dtype, order="C", copy=False)
     if whole is not values and not (same := whole == values).all():
+        found = values[~same][0]
         raise hpcsim.InputError(
-            f"{path}: {what} must be whole numbers of 32 bits, not {values[~same][0]:.10g}"
+            f"{path}: {what} must be whole numbers of {8 * whole.itemsize} bits, not "
+            + ("words" if float(found) >= WORD else f"{found:.10g}")
         )
     return whole
 
@@ -150,11 +157,7 @@ class Lines:
 
     @classmethod
     def read(cls, path: Path) -> "Lines":
-        text = read_bytes(path).removeprefix(codecs.BOM_UTF8)
-        if b"\0" in text[:1000]:
-            raise hpcsim.InputError(f"{path}: this is not plain text: save it as ASCII or UTF-8")
-        if b"\n" not in text:
-            text = text.replace(b"\r", b"\n")
+        text = hpcsim.read_plain(path)
         if b"#" in text:
             text = re.sub(rb"#[^\n]*", b"", text)
         values, ends = parse(text)
@@ -176,7 +179,7 @@ class Lines:
     def error(self, line: int | np.integer[Any], problem: str) -> hpcsim.InputError:
         number = int(np.searchsorted(parse(self.text)[1], self.starts[line], "right"))
         breaks = np.r_[-1, np.flatnonzero(np.frombuffer(self.text, np.uint8) == _NEWLINE)]
-        shown = self.text[breaks[number] + 1 :][:60].splitlines()[0].decode(errors="replace")
+        shown = self.text[breaks[number] + 1 :][:60].partition(b"\n")[0].decode(errors="replace")
         return hpcsim.InputError(f"{self.path}, line {number + 1} ({shown.strip()!r}): {problem}")
 
     def counted(self, things: str) -> "Lines":
@@ -194,7 +197,8 @@ class Lines:
         """(lines, width) finite numbers, with one of `widths` if any are given."""
         width = int(self.widths[0]) if len(self) else max(widths, default=1)
         if widths and width not in widths:
-            raise self.error(0, f"a line must hold {' or '.join(map(str, widths))} numbers")
+            counts = " or ".join(map(str, widths))
+            raise self.error(0, f"a line must hold {counts} numbers, with blanks between them")
         if (other := self.widths != width).any():
             raise self.error(other.argmax(), f"the lines before hold {width} numbers")
         table = self.values[self.starts[0] : self.starts[-1]].reshape(-1, width)

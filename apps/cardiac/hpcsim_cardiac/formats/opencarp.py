@@ -112,7 +112,10 @@ def read_node_values(path: Path, nodes: int) -> Values:
     table = listed.table(1, 2)
     if table.shape[1] == 2:
         values = np.full(nodes, np.nan)
-        values[_indices(listed, table[:, 0], nodes, "node")] = table[:, 1]
+        indices = _indices(listed, table[:, 0], nodes, "node")
+        values[indices] = table[:, 1]
+        if (replaced := values[indices] != table[:, 1]).any():
+            raise listed.error(replaced.argmax(), "another line gives this node another value")
         return values
     if len(table) != nodes:
         raise hpcsim.InputError(

@@ -7,20 +7,26 @@ from urllib.parse import unquote
 import numpy as np
 
 import hpcsim
+from hpcsim_cardiac.formats.headed import read_headed
 from hpcsim_cardiac.formats.mesh_file import MeshFile
-from hpcsim_cardiac.formats.numbers import WORD, Values, parse, read_bytes
-from hpcsim_cardiac.formats.vtk_cells import POLYDATA, vtk_mesh
+from hpcsim_cardiac.formats.numbers import Values, as_type, parse
+from hpcsim_cardiac.formats.vtk_cells import NUMBER_TYPES, POLYDATA, vtk_mesh
 
 _TYPES = {
     "char": "i1", "signed_char": "i1", "unsigned_char": "u1", "short": "i2", "unsigned_short": "u2",
     "int": "i4", "unsigned_int": "u4", "long": "i8", "unsigned_long": "u8", "float": "f4",
     "double": "f8", "vtkidtype": "i4",
+    **{f"vtktype{name}": name for name in NUMBER_TYPES},
 }  # fmt: skip
 _LISTS = {
     "CELLS": "cells", "VERTICES": "verts", "LINES": "lines", "POLYGONS": "polys",
     "TRIANGLE_STRIPS": "strips",
 }  # fmt: skip
 _COMPONENTS = {"VECTORS": 3, "NORMALS": 3, "TENSORS": 9, "GLOBAL_IDS": 1, "PEDIGREE_IDS": 1}
+_START = re.compile(
+    rb"# vtk DataFile Version (\d).*\n\s*+(?:.*\n)?(?=\s*(?:ascii|binary)\s)",
+    re.I,
+)
 _LINE = re.compile(rb"\s*([^\n]*)\n?")
 _METADATA = re.compile(rb"\s*METADATA.*?(\n\r?\n|\Z)", re.S)
 
@@ -40,18 +46,16 @@ class _Stream:
         return self.heading.split()
 
     def array(self, rows: int, components: int, kind: str) -> Values:
-        name, count = kind.lower(), rows * components
-        dtype = np.dtype(_TYPES.get(name, name.removeprefix("vtktype")))
-        if not 0 <= count <= len(self.text):
+        if (name := kind.lower()) not in _TYPES and name not in NUMBER_TYPES:
+            raise ValueError(f"{kind:.30} is no type of number that is read")
+        dtype, count = np.dtype(_TYPES.get(name, name)), rows * components
+        if rows < 0 or components < 1 or count > len(self.text):
             raise ValueError(f"the file cannot hold {count:,} numbers")
         if self.binary:
             values = np.frombuffer(self.text, dtype.newbyteorder(">"), count, self.at)
             self.at += values.nbytes
         else:
-            values = self._numbers(count)
-            if dtype.kind != "f" and (values.max(initial=0) >= WORD or (values % 1).any()):
-                raise ValueError(f"{count:,} whole numbers must follow")
-            values[values >= WORD] = np.nan
+            values = as_type(self._numbers(count), dtype)
         return values.astype(dtype).reshape((rows, components) if components > 1 else rows)
 
     def _numbers(self, count: int) -> Values:
@@ -73,10 +77,12 @@ class _Stream:
 
 
 def read_vtk_legacy(path: Path) -> MeshFile:
-    text = read_bytes(path)
-    start = re.match(rb"[^\n]{0,4}# vtk DataFile Version (\d+).*\n.*\n(?=\s*\w)", text, re.I)
-    if not start:
-        raise hpcsim.InputError(f"{path}: a .vtk file must start with '# vtk DataFile Version'")
+    text = read_headed(path)
+    if not (start := _START.match(text)):
+        raise hpcsim.InputError(
+            f"{path}: a .vtk file must start with '# vtk DataFile Version', a title, "
+            "and a line that says ASCII or BINARY"
+        )
     stream = _Stream(text, start.end())
     try:
         return _read(path, stream, with_offsets=int(start[1]) >= 5)
@@ -102,6 +108,8 @@ def _read(path: Path, stream: _Stream, with_offsets: bool) -> MeshFile:
         elif key in _LISTS and with_offsets:
             offsets = stream.array(int(words[1]), 1, stream.line()[1]).astype(np.int64)
             nodes = stream.array(int(words[2]), 1, stream.line()[1])
+            if offsets[:1].any():
+                raise ValueError("the offsets must start with 0")
             lists[_LISTS[key]] = offsets[:-1], np.diff(offsets), nodes
         elif key in _LISTS:
             nodes = stream.array(int(words[2]), 1, "int")

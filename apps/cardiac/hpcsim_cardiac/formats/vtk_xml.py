@@ -1,108 +1,143 @@
 """VTK's XML files of unstructured grids (.vtu) and surfaces (.vtp), in all their encodings."""
 
 import binascii
+import itertools
 import lzma
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from xml.etree import ElementTree
 
 import numpy as np
 
 import hpcsim
+from hpcsim_cardiac.formats.headed import read_headed
 from hpcsim_cardiac.formats.mesh_file import MeshFile
-from hpcsim_cardiac.formats.numbers import WORD, Values, parse, read_bytes
-from hpcsim_cardiac.formats.vtk_cells import POLYDATA, Cells, vtk_mesh
+from hpcsim_cardiac.formats.numbers import Values, as_type, integers, parse
+from hpcsim_cardiac.formats.vtk_cells import NUMBER_TYPES, POLYDATA, Cells, vtk_mesh
 
-COMPRESSORS = ("vtkZLibDataCompressor", "vtkLZMADataCompressor")
-_BLOCKS_A_TASK = 64
 DAMAGE = (
-    ElementTree.ParseError, KeyError, IndexError, TypeError, ValueError, zlib.error, lzma.LZMAError,
+    ElementTree.ParseError, LookupError, OverflowError, TypeError, ValueError, zlib.error,
+    lzma.LZMAError,
 )  # fmt: skip
+
+_EXPANDERS: dict[str, Any] = {
+    "vtkZLibDataCompressor": zlib.decompressobj,
+    "vtkLZMADataCompressor": lzma.LZMADecompressor,
+}
+_MOST_EXPANSION = 8000
+"""More than either compressor can reach."""
+_BLOCKS_A_TASK = 64
+_ORDERS: dict[str, Literal["<", ">"]] = {"littleendian": "<", "bigendian": ">"}
 
 
 def read_vtk_xml(path: Path) -> MeshFile:
     try:
         return _read(path)
+    except hpcsim.InputError:
+        raise
     except DAMAGE as error:
         raise hpcsim.InputError(
             f"{path}: this is no VTK XML file, or it is damaged or cut short ({error})"
         ) from None
 
 
-def _read(path: Path) -> MeshFile:
-    text = read_bytes(path)
-    appended = memoryview(b"")
+def open_xml(path: Path) -> tuple[ElementTree.Element, "Decoder"]:
+    """Raises one of `DAMAGE` for a damaged file, as the decoder does."""
+    text, appended = read_headed(path), memoryview(b"")
     if (tag := text.find(b"<AppendedData")) >= 0:  # Raw bytes are no XML.
         start = text.index(b"_", text.index(b">", tag))
         text, appended = text[:start] + b"</AppendedData></VTKFile>", memoryview(text)[start + 1 :]
     root = ElementTree.fromstring(text)
+    if (compressor := root.get("compressor", "")) not in ("", *_EXPANDERS):
+        raise hpcsim.InputError(f"{path}: {compressor} is not supported: save it with ZLib")
+    order = _ORDERS[root.get("byte_order", "LittleEndian").lower()]
+    header = _dtype(root.get("header_type", "UInt32")).newbyteorder(order)
+    raw = root.find("AppendedData[@encoding='raw']") is not None
+    return root, Decoder(path, order, header, compressor, appended, raw)
+
+
+def _dtype(name: str) -> np.dtype[Any]:
+    if name.lower() not in NUMBER_TYPES:
+        raise ValueError(f"{name:.30} is no type of number")
+    return np.dtype(name.lower())
+
+
+def _read(path: Path) -> MeshFile:
+    root, decoder = open_xml(path)
     pieces = root.findall("UnstructuredGrid/Piece") + root.findall("PolyData/Piece")
     if len(pieces) != 1:
         raise hpcsim.InputError(
             f"{path}: it must hold an UnstructuredGrid or a PolyData in one piece, "
             f"not a {root.get('type')} in {len(root.findall('*/Piece'))}"
         )
-    if (compressor := root.get("compressor", "")) not in ("", *COMPRESSORS):
-        raise hpcsim.InputError(f"{path}: {compressor} is not supported: save it with ZLib")
-    order: Literal["<", ">"] = ">" if root.get("byte_order") == "BigEndian" else "<"
-    header = np.dtype(root.get("header_type", "UInt32").lower()).newbyteorder(order)
-    raw = root.find("AppendedData[@encoding='raw']") is not None
-    decoder = Decoder(order, header, compressor, appended, raw)
+    (piece,) = pieces
 
-    def arrays(section: str) -> dict[str, Values]:
-        found = pieces[0].findall(f"{section}/DataArray")
+    def arrays(section: str, rows: int) -> dict[str, Values]:
+        found = piece.findall(f"{section}/DataArray")
         numeric = [each for each in found if each.get("type") not in ("String", "Bit")]
-        return {each.get("Name", ""): decoder.array(each) for each in numeric}
+        return {each.get("Name", ""): decoder.array(each, rows) for each in numeric}
 
-    def cells(section: str, kind: int | None) -> Cells:
-        parts = arrays(section)
-        ends = parts["offsets"].astype(np.int64, copy=False)
+    def cells(section: str, count: int, kind: int | None) -> Cells:
+        parts = {each.get("Name"): each for each in piece.findall(f"{section}/DataArray")}
+
+        def part(name: str, rows: int) -> Values:
+            if name not in parts:
+                raise ValueError(f"its {section} have no {name}")
+            return decoder.array(parts[name], rows).reshape(rows)
+
+        ends = integers(part("offsets", count), path, "offsets", np.int64)
         sizes = np.diff(ends, prepend=0)
-        kinds = parts["types"] if kind is None else np.full(len(ends), kind, np.uint8)
-        return kinds, ends - sizes, sizes, parts["connectivity"]
+        if kind is None:
+            kinds = integers(part("types", count), path, "the cells' types")
+        else:
+            kinds = np.full(count, kind, np.uint8)
+        return kinds, ends - sizes, sizes, part("connectivity", int(ends[-1]))
 
     sections = {"Cells": None} | {name.title(): kind for name, kind in POLYDATA.items()}
-    lists = [
-        cells(name, kind)
-        for name, kind in sections.items()
-        if int(pieces[0].get(f"NumberOf{name}", 0))
-    ]
-    points = next(iter(arrays("Points").values()), np.empty(0))
-    return vtk_mesh(path, points, lists, arrays("CellData"), arrays("PointData"))
+    counts = {name: int(piece.get(f"NumberOf{name}", 0)) for name in sections}
+    lists = [cells(name, counts[name], kind) for name, kind in sections.items() if counts[name]]
+    nodes = int(piece.attrib["NumberOfPoints"])
+    points = next(iter(arrays("Points", nodes).values()), np.empty(0))
+    if points.size != 3 * nodes:
+        raise ValueError("each of its points must have three coordinates")
+    cell_data = arrays("CellData", sum(counts.values()))
+    return vtk_mesh(path, points, lists, cell_data, arrays("PointData", nodes))
 
 
 @dataclass(frozen=True)
 class Decoder:
+    path: Path
     order: Literal["<", ">"]
     header: np.dtype
     compressor: str
     appended: memoryview
     raw: bool
 
-    def array(self, element: ElementTree.Element) -> Values:
-        dtype = np.dtype(element.attrib["type"].lower())
+    def array(self, element: ElementTree.Element, rows: int) -> Values:
+        """It must have just so many rows."""
+        dtype, name = _dtype(element.attrib["type"]), element.get("Name", "an array")
+        components = int(element.get("NumberOfComponents") or 1)
+        count = rows * components
         # The numbers may come after a child, in which VTK keeps their range.
         inline = "".join([element.text or "", *(child.tail or "" for child in element)]).encode()
         if element.get("format", "ascii") == "ascii":
-            values = parse(inline)[0]
-            if dtype.kind != "f" and (values.max(initial=0) >= WORD or (values % 1).any()):
-                raise ValueError(f"{element.get('Name')} holds more than whole numbers")
-            values[values >= WORD] = np.nan
+            values = as_type(parse(inline)[0], dtype)
         else:
             if element.get("format") == "appended":
-                data = self._bytes(self.appended[int(element.attrib["offset"]) :], self.raw)
+                stream, raw = self.appended[int(element.attrib["offset"]) :], self.raw
             else:
-                data = self._bytes(memoryview(inline.translate(None, b" \t\r\n")), False)
-            values = np.frombuffer(data, dtype.newbyteorder(self.order))
-        values = np.require(values, dtype, "A")
-        components = int(element.get("NumberOfComponents") or 1)
+                stream, raw = memoryview(inline.translate(None, b" \t\r\n")), False
+            data = self._bytes(stream, raw, count * dtype.itemsize)
+            values = np.require(np.frombuffer(data, dtype.newbyteorder(self.order)), dtype, "A")
+        if len(values) != count or components < 1:
+            raise ValueError(f"{name:.60} has {len(values):,} numbers in place of {count:,}")
         return values.reshape(-1, components) if components > 1 else values
 
-    def _bytes(self, stream: memoryview, raw: bool) -> memoryview:
-        """The contents of the array that `stream` starts with."""
+    def _bytes(self, stream: memoryview, raw: bool, wanted: int) -> memoryview:
+        """The contents of the array that `stream` starts with, which should be `wanted` bytes."""
 
         def length(size: int) -> int:
             return size if raw else -(-size // 3) * 4
@@ -122,15 +157,24 @@ class Decoder:
             return take(length(item), count) if apart else take(0, item + count)[item:]
         size = (3 + count) * item
         _, full, last, *packed = np.frombuffer(take(0, size), self.header).tolist()
-        starts = [0, *np.cumsum(packed).tolist()]
+        starts = [0, *itertools.accumulate(packed)]
         data = take(length(size), starts[-1])
-        expand = zlib.decompress if self.compressor == COMPRESSORS[0] else lzma.decompress
-        whole = np.empty(count and (count - 1) * full + (last or full), np.uint8)
+        total = count and (count - 1) * full + (last or full)
+        if total != wanted or total > _MOST_EXPANSION * len(data):
+            raise ValueError(f"an array of {wanted:,} bytes packs {total:,} in {len(data):,}")
+        if total > hpcsim.host_memory() // 2:
+            raise hpcsim.InputError(
+                f"{self.path}: an array of {total / 1e9:,.0f} GB is over half of the host's memory"
+            )
+        whole = np.empty(total, np.uint8)
 
         def fill(first: int) -> None:
             for k in range(first, min(first + _BLOCKS_A_TASK, count)):
-                block = expand(data[starts[k] : starts[k + 1]])
-                whole[k * full : (k + 1) * full] = np.frombuffer(block, np.uint8)
+                place, expander = whole[k * full : (k + 1) * full], _EXPANDERS[self.compressor]()
+                block = expander.decompress(data[starts[k] : starts[k + 1]], len(place) + 1)
+                if len(block) != len(place) or not expander.eof:
+                    raise ValueError("a block is not of the size that its array states")
+                place[:] = np.frombuffer(block, np.uint8)
 
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(fill, range(0, count, _BLOCKS_A_TASK)))

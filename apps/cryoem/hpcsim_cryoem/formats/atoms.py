@@ -9,6 +9,7 @@ import numpy.typing as npt
 import hpcsim
 
 _SUFFIXES = (".pdb", ".ent", ".cif", ".mmcif")
+_MOST_BYTES = 512 << 20
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,14 @@ def read_atoms(path: Path) -> Atoms:
     """The first model as it is listed, without water. No assembly is built."""
     import gemmi
 
+    name = path.name.lower()
+    text = hpcsim.read_plain(path, _MOST_BYTES, gzipped=name.endswith(".gz"))
+    is_cif = name.removesuffix(".gz").endswith("cif")
     try:
-        structure = gemmi.read_structure(str(path))
-    except (OSError, RuntimeError, ValueError, IndexError) as error:
+        structure = gemmi.read_structure_string(
+            text, format=gemmi.CoorFormat.Mmcif if is_cif else gemmi.CoorFormat.Pdb
+        )
+    except (RuntimeError, ValueError, IndexError) as error:
         raise hpcsim.InputError(f"{path}: it cannot be read as a model: {error}") from None
     structure.remove_waters()
     atoms = [each.atom for each in structure[0].all()] if len(structure) else []

@@ -12,6 +12,7 @@ import hpcsim
 from hpcsim_cryoem.formats.micrographs import MICROGRAPH, Micrographs
 from hpcsim_cryoem.formats.star import read_star
 from hpcsim_cryoem.formats.table import Reals, Table
+from hpcsim_cryoem.formats.text_rows import text_rows
 
 COORDINATES = ("rlnCoordinateX", "rlnCoordinateY")
 """In the micrograph's pixels, from 0 at the first that its file holds."""
@@ -28,31 +29,27 @@ def places_in(table: Table) -> Reals:
 
 def read_coordinates(path: Path) -> Table:
     """A STAR file, EMAN's .box with each corner and size, or plain rows that start with x and y."""
-    try:
-        lines = path.read_text("utf-8-sig", errors="replace").splitlines()
-    except OSError as error:
-        raise hpcsim.InputError(f"{path} cannot be read: {error.strerror}") from None
-    count, rows = 4 if path.suffix == ".box" else 2, list[list[float]]()
-    filled = [(n, line) for n, line in enumerate(lines, 1) if line.partition("#")[0].strip()]
-    if path.suffix == ".star" and filled:  # RELION leaves an empty file where it finds nothing.
+    suffix, filled = path.suffix.lower(), text_rows(path)
+    count, rows = 4 if suffix == ".box" else 2, list[list[float]]()
+    if suffix == ".star" and any(filled):  # RELION leaves an empty file where it finds nothing.
         tables = list(read_star(path).values())
         table = next((each for each in tables if COORDINATES[0] in each), tables[0])
         if len(table):
             places_in(table)
         return table
-    for number, line in filled:
-        words = line.partition("#")[0].split()
-        if number == filled[0][0] and [word.lower() for word in words[:2]] == ["x", "y"]:
+    for number, words in filled:
+        if not rows and [word.lower() for word in words[:2]] == ["x", "y"]:
             continue
         try:
             rows.append([float(words[n]) for n in range(count)])
         except (ValueError, IndexError):
             raise hpcsim.InputError(
-                f"{path}, line {number}: {line!r:.60} does not start with {count} numbers, with "
-                "blanks between them"
+                f"{path}, line {number}: {' '.join(words)!r:.60} does not start with {count} "
+                "numbers, whose decimals follow a point"
             ) from None
     values = np.reshape(rows, (-1, count))
-    centres = values[:, :2] + (values[:, 2:] // 2 if count == 4 else 0)
+    with np.errstate(all="ignore"):  # What is not finite is refused below.
+        centres = values[:, :2] + (values[:, 2:] // 2 if count == 4 else 0)
     table = Table(path, "", {}).changed(dict(zip(COORDINATES, centres.T)))
     places_in(table)
     return table

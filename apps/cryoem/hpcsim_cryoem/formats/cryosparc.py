@@ -61,14 +61,10 @@ def read_cryosparc(path: Path) -> tuple[Table, int, list[str]]:
 
 def _load(path: Path) -> Fields:
     try:
-        records = np.lib.format.open_memmap(path, "r")
-    except OSError as error:
-        raise hpcsim.InputError(f"{path} cannot be read: {error.strerror}") from None
-    except ValueError as error:
-        raise hpcsim.InputError(
-            f"{path} is not a whole cryoSPARC file of plain NumPy records ({error!s:.80}): export "
-            "the particles from cryoSPARC"
-        ) from None
+        records = hpcsim.map_array(path)
+    except hpcsim.InputError as error:
+        advice = ": export the particles from cryoSPARC" * path.is_file()
+        raise hpcsim.InputError(f"{error}{advice}") from None
     if not records.dtype.names or records.ndim != 1:
         raise hpcsim.InputError(f"{path} holds an array, not cryoSPARC's records")
     return {name: np.asarray(records[name]) for name in records.dtype.names}

@@ -130,7 +130,9 @@ def read_micrographs(
     lacks them. The pixel size must be known, and so must the labels of optics in `needed`.
     """
     path, project = Path(path), Path(project).absolute()
-    table, optics = _of_star(path, label) if path.suffix == ".star" else _of(path, project, label)
+    table, optics = (
+        _of_star(path, label) if path.suffix.lower() == ".star" else _of(path, project, label)
+    )
     pixel = _pixel_label(label)
     if pixel not in optics and "rlnMagnification" in optics and "rlnDetectorPixelSize" in optics:
         optics = optics.changed({pixel: completed(optics, None).numbers("rlnImagePixelSize")})

@@ -52,8 +52,8 @@ class Movie:
         self, out: Frames, first: int = 0, each: Callable[..., Iterable[None]] = map
     ) -> Frames:
         """Fill `out` with the frames from `first` on. `each` may be a thread pool's `map`."""
+        read = self._section if self.header else partial(self._page, hpcsim.read_bytes(self.path))
         try:
-            read = self._section if self.header else partial(self._page, self.path.read_bytes())
             for _ in each(read, range(first, first + len(out)), out):
                 pass
         except OSError as error:
@@ -91,12 +91,7 @@ class Movie:
 def open_movie(path: Path) -> Movie:
     """The format goes by the contents."""
     refuse_foreign(path)
-    try:
-        with path.open("rb") as file:
-            is_tiff = file.read(4) in _TIFF_MARKS
-        size = path.stat().st_size
-    except OSError as error:
-        raise hpcsim.InputError(f"{path} cannot be read: {error.strerror}") from None
+    is_tiff, size = hpcsim.read_start(path, 4) in _TIFF_MARKS, path.stat().st_size
     if not size:
         raise hpcsim.InputError(f"{path} is empty")
     header = None if is_tiff else read_header(path)

@@ -1,9 +1,7 @@
 """Maps and stacks in the MRC2014 format, read with the faults that real programs write."""
 
-import gzip
 import math
 import os
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -82,12 +80,8 @@ def _parse(path: Path, data: bytes) -> tuple[Header, Any]:
 
 def read_header(path: Path) -> Header:
     """Of a stack, which is read in parts and so cannot be compressed."""
-    try:
-        with path.open("rb", buffering=0) as file:
-            data = file.read(_HEADER.itemsize)
-    except OSError as error:
-        raise hpcsim.InputError(f"{path} cannot be read: {error.strerror}") from None
-    if path.suffix == ".gz":
+    data = hpcsim.read_start(path, _HEADER.itemsize)
+    if path.suffix.lower() == ".gz":
         raise hpcsim.InputError(f"{path} is compressed, which a stack cannot be: gunzip it")
     return _parse(path, data)[0]
 
@@ -98,18 +92,17 @@ def read_stack(path: Path) -> Singles:
 
 
 def _read(path: Path) -> tuple[Singles, Any]:
-    try:
-        data = path.read_bytes()
-        data = gzip.decompress(data) if path.suffix == ".gz" else data
-    except (OSError, EOFError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise hpcsim.InputError(f"{path} cannot be read: {reason}") from None
-    header, fields = _parse(path, data[: _HEADER.itemsize])
+    gzipped = path.suffix.lower() == ".gz"
+    header, fields = _parse(path, hpcsim.read_start(path, _HEADER.itemsize, gzipped=gzipped))
     end = header.offset + header.shape[0] * header.section_bytes
-    if len(data) < end:
+    needed = end + 4 * math.prod(header.shape)
+    # A file that is merely cut short gets the plainer message.
+    if needed > (total := hpcsim.host_memory()) and (gzipped or path.stat().st_size >= end):
         raise hpcsim.InputError(
-            f"{path} is cut short: it has {len(data):,} bytes, and its header calls for {end:,}"
+            f"{path} has {' by '.join(map(str, header.shape[::-1]))} pixels, which need "
+            f"{needed / 1e9:,.0f} GB, and this host has {total / 1e9:,.0f} GB"
         )
+    data = hpcsim.read_promised(path, end, gzipped=gzipped)
     return header.decode(memoryview(data)[header.offset : end]).astype(np.float32), fields
 
 

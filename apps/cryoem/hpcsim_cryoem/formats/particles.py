@@ -210,7 +210,7 @@ def _read(
     path: Path, project: Path, pixel_A: float | None, imaging: bool, version: object
 ) -> Particles:
     sign, left_out = 1, list[str]()
-    if path.suffix == ".cs":
+    if path.suffix.lower() == ".cs":
         table, sign, left_out = read_cryosparc(path)
         blocks = {"particles": table}
     else:

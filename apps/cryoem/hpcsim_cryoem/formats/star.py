@@ -1,6 +1,5 @@
 """STAR files as RELION reads and writes them: named blocks, and one row of a loop on a line."""
 
-import codecs
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -19,25 +18,22 @@ LONGEST_VALUE = 4096
 _PIECE = 1 << 20
 """The bytes of a loop that are handled at a time, which then stay in the processor's cache."""
 
+_MOST_GROWTH, _SMALL_BYTES = 16, 1 << 26
+"""How many times its text a loop may take in memory, unless it is small even so."""
+
+# A quote that is never closed takes the rest of its line, which keeps the search linear.
 _QUOTED_OR_COMMENT = re.compile(
-    rb"""[#'"](?<!\S.)(?:(?<=\#).*|(?<=').*?'(?!\S)|(?<=").*?"(?!\S))"""
+    rb"""[#'"](?<!\S.)(?:(?<=').*?'(?!\S)|(?<=").*?"(?!\S)|(?P<rest>.*))"""
 )
-_WORD = re.compile(rb"""\#.*|'.*?'(?!\S)|".*?"(?!\S)|\S+""")
+_WORD = re.compile(rb"""'.*?'(?!\S)|".*?"(?!\S)|[#'"].*|\S+""")
+_UNCLOSED = "a value starts with a quotation mark, and does not end with it"
 _LOOP_END = re.compile(rb"\n[ \t]*(?:data_\S*|loop_)[ \t]*(?:(?<=\s)\#.*)?$", re.MULTILINE)
 
 
 def read_star(path: Path) -> dict[str, Table]:
     """The blocks by name, without `data_`, and their labels without the underscore."""
     path = Path(path)
-    try:
-        text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-    except OSError as error:
-        raise hpcsim.InputError(f"{path} cannot be read: {error.strerror}") from None
-    if b"\r" in text:
-        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if b"\0" in text:
-        raise hpcsim.InputError(f"{path} is not a STAR file: it is not plain text in UTF-8")
-    tables = _Reader(path, text).tables()
+    tables = _Reader(path, hpcsim.read_plain(path)).tables()
     if not tables:
         raise hpcsim.InputError(f"{path} is not a STAR file: no line starts a data_ block")
     return tables
@@ -69,6 +65,9 @@ class _Reader:
             word = first.decode(errors="replace")
             if word.startswith("data_") and not others:
                 name, loop, columns = word.removeprefix("data_"), False, {}
+                name = name.lower() if name.lower() in ("optics", "particles") else name
+                if "/" in name:
+                    raise self.error(f"{word!r:.60} may start a block: put a path in quotes")
                 if name in tables:
                     raise self.error(
                         f"{word} comes twice: join STAR files with relion_star_handler --combine"
@@ -86,6 +85,8 @@ class _Reader:
                     raise self.error(f"{word} comes twice in data_{name}")
                 if not loop and len(others) != 1:
                     raise self.error(f"{word} needs one value, or a line loop_ above the labels")
+                if not loop and others[0][0] in b"'\"" and not others[0].endswith(others[0][:1], 1):
+                    raise self.error(_UNCLOSED)
                 columns[word[1:]] = np.array([] if loop else others, "S")
             elif loop and columns:
                 following = _LOOP_END.search(self.text, self.start)
@@ -98,7 +99,7 @@ class _Reader:
     def rows(self, name: str, count: int) -> Iterator[Words]:
         """The columns of the loop between `start` and `end`."""
         pieces: list[list[Words]] = [[] for _ in range(count)]
-        start, row = self.start, 0
+        start, row, widest = self.start, 0, np.zeros(count, np.int64)
         while start < self.end:
             end = self.text.find(b"\n", start + _PIECE, self.end) + 1 or self.end
             piece = self.text[start:end]
@@ -106,7 +107,10 @@ class _Reader:
             solid = characters > ord(" ")
             if b"#" in piece or b"'" in piece or b'"' in piece:
                 for match in _QUOTED_OR_COMMENT.finditer(piece):
-                    solid[match.start() : match.end()] = not match[0].startswith(b"#")
+                    quoted = not match[0].startswith(b"#")
+                    if quoted and match["rest"] is not None:
+                        raise self.error(_UNCLOSED, start + match.start())
+                    solid[match.start() : match.end()] = quoted
             edges = np.flatnonzero(np.diff(solid, prepend=False))
             firsts, lengths = edges[::2], edges[1::2] - edges[::2]
             breaks = np.flatnonzero(characters[: len(piece) + 1] == ord("\n"))
@@ -122,16 +126,22 @@ class _Reader:
             if lengths.max(initial=0) > LONGEST_VALUE:
                 place = start + int(firsts[lengths.argmax()])
                 raise self.error(f"a value is longer than {LONGEST_VALUE} bytes", place)
+            widths = lengths.reshape(-1, count).max(0, initial=0)
+            row, widest = row + len(firsts) // count, np.maximum(widest, widths)
+            if row * widest.sum() > max(_MOST_GROWTH * (self.end - self.start), _SMALL_BYTES):
+                raise self.error(
+                    f"data_{name} has a value of {widest.max():,} bytes among very short ones, "
+                    f"which would take over {_MOST_GROWTH} times their size in memory"
+                )
             for column, parts in enumerate(pieces if len(firsts) else ()):
-                length = lengths[column::count]
-                width = int(length.max())
+                length, width = lengths[column::count], int(widths[column])
                 windows: Words = np.ndarray(len(piece), f"S{width}", characters, strides=(1,))
                 words = windows[firsts[column::count]]
                 if length.min() < width:
                     letters = words.view(np.uint8).reshape(-1, width)
                     letters *= np.arange(width, dtype=np.int16) < length.astype(np.int16)[:, None]
                 parts.append(words)
-            start, row = end, row + len(firsts) // count
+            start = end
         while pieces:
             yield np.concatenate(pieces.pop(0))
 

@@ -33,7 +33,13 @@ class Table:
         return len(next(iter(self.columns.values()), ()))
 
     def __contains__(self, label: str) -> bool:
-        return label in self.columns
+        """In other capitals, a column would count as absent, and a default take its place."""
+        if label in self.columns:
+            return True
+        for own in self.columns:
+            if own.lower() == label.lower():
+                raise hpcsim.InputError(f"{self.path} has {own}, which must be spelt {label}")
+        return False
 
     def where(self, row: int) -> str:
         """The file and its row, counted from 1, for a message."""

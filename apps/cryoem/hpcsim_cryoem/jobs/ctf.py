@@ -83,7 +83,9 @@ class Ctf(SeriesInput):
 
     @property
     def series(self) -> Micrographs:
-        other = "rlnMicrographNameNoDW" * (self.use_noDW and self.micrographs.suffix == ".star")
+        other = "rlnMicrographNameNoDW" * (
+            self.use_noDW and self.micrographs.suffix.lower() == ".star"
+        )
         return self.listed(self.micrographs, _NEEDED, _SPECTRUM if self.spectra else other)
 
 

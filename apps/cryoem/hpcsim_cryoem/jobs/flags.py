@@ -98,7 +98,7 @@ def relion_job(
 
 
 def _left_out(settings: hpcsim.Settings) -> list[str]:
-    if not isinstance(settings, ParticleInput) or settings.particles.suffix != ".cs":
+    if not isinstance(settings, ParticleInput) or settings.particles.suffix.lower() != ".cs":
         return []
     path = settings.particles
     fields = read_particles(path, settings.project, settings.pixel_size_A, imaging=False).left_out

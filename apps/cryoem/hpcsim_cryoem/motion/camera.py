@@ -11,6 +11,7 @@ import hpcsim
 from hpcsim import Array
 from hpcsim_cryoem.formats.movies import Frames, read_image
 from hpcsim_cryoem.formats.mrc import Singles
+from hpcsim_cryoem.formats.text_rows import text_rows
 
 _HOT_DEVIATIONS = 6
 _AT_ONCE = 8
@@ -56,16 +57,11 @@ def read_defects(path: Path, shape: tuple[int, ...]) -> npt.NDArray[np.bool_]:
                 f"the defect map {path} is {size_of(bad.shape)}, and frames are {size_of(shape)}"
             )
         return bad
-    try:
-        lines = path.read_text("utf-8-sig", errors="replace").splitlines()
-    except OSError as error:
-        raise hpcsim.InputError(f"{path} cannot be read: {error.strerror}") from None
     bad = np.zeros(shape, bool)
-    for number, line in enumerate(lines, 1):
+    for number, words in text_rows(path):
         try:
-            if words := line.partition("#")[0].split():
-                x, y, width, height = map(int, words)
-                bad[max(y, 0) : max(y + height, 0), max(x, 0) : max(x + width, 0)] = True
+            x, y, width, height = map(int, words)
+            bad[max(y, 0) : max(y + height, 0), max(x, 0) : max(x + width, 0)] = True
         except ValueError:
             raise hpcsim.InputError(
                 f"{path}, line {number}: a defect is four whole numbers, x y w h. IMOD's "

@@ -57,7 +57,7 @@ class References:
 def read_references(path: Path, project: Path, pixel_A: float | None) -> References:
     """From a stack (.mrcs), a map or an image, or a STAR file that lists them."""
     listed: list[tuple[Path, int]] = [(path, 0)]
-    if path.suffix == ".star":
+    if path.suffix.lower() == ".star":
         tables = [(t, label) for label in _LABELS for t in read_star(path).values() if label in t]
         if not tables or not len(tables[0][0]):
             raise hpcsim.InputError(f"{path} lists no references: it has no rows of {_LABELS[0]}")
@@ -68,7 +68,7 @@ def read_references(path: Path, project: Path, pixel_A: float | None) -> Referen
         values = files[file].values
         if number > len(values):
             raise hpcsim.InputError(f"{path} names image {number} of {file}, which has fewer")
-        is_map = not number and file.suffix != ".mrcs" and len(set(values.shape)) == 1
+        is_map = not number and file.suffix.lower() != ".mrcs" and len(set(values.shape)) == 1
         images.extend([values] if is_map else values[number - 1 : number] if number else values)
     if len({each.shape for each in images}) > 1 or len(set(images[0].shape)) > 1:
         raise hpcsim.InputError(f"{path}: references must be squares or cubes, all of one size")

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import hpcsim
-from hpcsim_graph.adjacency import MOST_VERTICES
 from hpcsim_graph.formats.cells import Weighing
 from hpcsim_graph.formats.edge_list import EdgeList
 from hpcsim_graph.formats.lines import OPENERS, TextFile
@@ -11,9 +10,7 @@ from hpcsim_graph.formats.lookalikes import refuse_format
 from hpcsim_graph.formats.matrix_market import BANNER, MatrixMarket
 from hpcsim_graph.formats.neighbour_list import NeighbourList
 from hpcsim_graph.formats.reading import Reader, Reading
-
-# The least that a graph takes on the host while it is built and solved.
-VERTEX_BYTES, EDGE_BYTES = 112, 20
+from hpcsim_graph.formats.sizes import check_size
 
 
 def open_graph(path: Path, reading: Reading, weighing: Weighing) -> Reader:
@@ -28,22 +25,12 @@ def open_graph(path: Path, reading: Reading, weighing: Weighing) -> Reader:
     return reader
 
 
-def check_size(what: str, vertices: int, edges: int) -> None:
-    if vertices > MOST_VERTICES:
-        raise hpcsim.InputError(f"{what}: a graph has at most {MOST_VERTICES:,} vertices")
-    if (needed := VERTEX_BYTES * vertices + EDGE_BYTES * edges) > hpcsim.host_memory():
-        size = f"{vertices:,} vertices and " * bool(vertices) + f"{edges:,} edges"
-        raise hpcsim.InputError(
-            f"{what}: {size} need {needed / 1e9:,.0f} GB of memory or more, and this host has "
-            f"{hpcsim.host_memory() / 1e9:,.0f} GB"
-        )
-
-
 def vertex_file(path: Path) -> Path | None:
     """Graphalytics' NAME.v beside NAME.e, if there is one."""
     plain = path.with_suffix("") if path.suffix.lower() in OPENERS else path
-    beside = (plain.with_name(f"{plain.stem}.v{end}") for end in ("", *OPENERS))
-    return next(filter(Path.is_file, beside), None) if plain.suffix == ".e" else None
+    endings = [spelt(f".v{end}") for spelt in (str.lower, str.upper) for end in ("", *OPENERS)]
+    beside = (plain.with_name(plain.stem + ending) for ending in endings)
+    return next(filter(Path.is_file, beside), None) if plain.suffix.lower() == ".e" else None
 
 
 def _reader(file: TextFile, reading: Reading, weighing: Weighing) -> Reader:

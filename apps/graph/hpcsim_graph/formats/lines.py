@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 import hpcsim
 from hpcsim import in_threads
+from hpcsim_graph.formats.sizes import check_size
 
 T = TypeVar("T")
 
@@ -28,13 +29,15 @@ HEAD_LINES = 200
 LONGEST_LINE = 1 << 28
 """In bytes: an adjacency list of some 30 M neighbours."""
 
+MOST_EXPANSION, SMALL_BYTES = 200, 1 << 26
+"""How many times its size a compressed file may hold, unless that is small even so."""
+
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _FOREIGN = {
     rb"\x1f\x8b": "compressed by gzip: end its name with .gz",
     rb"PK\x03\x04": "a zip archive or a workbook: unpack it, or save it as CSV",
     rb"(?s).{257}ustar(\x00|  \x00)": "a tar archive: unpack it, and name the graph's own file",
     rb"\xff\xfe|\xfe\xff": "UTF-16 text: save it as UTF-8",
-    rb"[^\x00]*\x00": "not a text file",
 }
 
 
@@ -135,9 +138,6 @@ class TextFile:
         numbers: list[NDArray[np.int64]] = []
         with closing(self._blocks(HEAD_BYTES)) as blocks:
             for first, block in blocks:
-                for pattern, what in _FOREIGN.items() if first == 1 else ():
-                    if re.match(pattern, block):
-                        raise hpcsim.InputError(f"{path} is {what}")
                 lines = self._lines(first, block)
                 data = lines.without_comments()
                 if not any(map(len, numbers)):
@@ -186,7 +186,15 @@ class TextFile:
     def _cut(self, file: Any, size: int) -> Iterator[tuple[int, bytes]]:
         first, rest = 1, file.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
         while more := file.read(max(size, len(rest))):
+            if self.compressed:
+                self._check_expansion(file.tell(), first)
             block = rest + more
+            for pattern, what in _FOREIGN.items() if first == 1 else ():
+                if re.match(pattern, block):
+                    raise hpcsim.InputError(f"{self.path} is {what}")
+            if (zero := block.find(b"\0")) >= 0:
+                line = first + np.count_nonzero(_line_ends(block[:zero]))
+                raise hpcsim.InputError(f"{self.path} is not a text file, from line {line} on")
             # A carriage return at the very end may be half of a line's end.
             end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
             block, rest = block[:end], block[end:]
@@ -197,6 +205,16 @@ class TextFile:
                 raise hpcsim.InputError(f"{self.path}, line {first}: over {LONGEST_LINE:,} bytes")
         if rest:
             yield first, rest + b"\n"
+
+    def _check_expansion(self, unpacked: int, lines: int) -> None:
+        """A compressed file's length is known only as it is read."""
+        if unpacked > max(MOST_EXPANSION * self.bytes, SMALL_BYTES):
+            raise hpcsim.InputError(
+                f"{self.path} unpacks to over {MOST_EXPANSION} times its size, which is the "
+                "limit: if it is a graph, unpack it first"
+            )
+        if unpacked > SMALL_BYTES:
+            check_size(f"{self.path}, up to line {lines:,}", 0, lines)
 
     def _lines(self, first: int, block: bytes) -> Lines:
         offsets = np.concatenate([[0], np.flatnonzero(_line_ends(block)) + 1], dtype=np.int32)

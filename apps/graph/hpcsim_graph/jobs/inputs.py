@@ -8,8 +8,9 @@ import pydantic
 import hpcsim
 from hpcsim_graph.adjacency import Adjacency
 from hpcsim_graph.formats.cells import Weighing
-from hpcsim_graph.formats.files import VERTEX_BYTES, check_size, open_graph
+from hpcsim_graph.formats.files import open_graph
 from hpcsim_graph.formats.reading import Reading
+from hpcsim_graph.formats.sizes import VERTEX_BYTES, check_size
 from hpcsim_graph.named import Named
 from hpcsim_graph.rmat import LARGEST_SCALE, rmat
 
