@@ -37,7 +37,7 @@ SIZES = {"small": (1, 44), "large": (12, 72)}
 
 def cases(times, box):
     """By name: the input in words, and the settings. A `Path` starts with the name of its maker."""
-    wall, edges = Path(f"wall-{9000 * times}.vtu"), Path(f"towns-{300_000 * times}.csv")
+    wall, edges = Path(f"wall-{9000 * times}.vtk"), Path(f"towns-{300_000 * times}.csv")
     count, movies, side = 350 * times, 2 * times, round(9 * times**0.5, 1)
 
     def tissue(end_ms):
@@ -147,7 +147,6 @@ def cases(times, box):
 
 def make_wall(path, nodes):
     """Half a tube of uneven tetrahedra, with fibres round it and its nodes in no order."""
-    import meshio
     import numpy as np
     from hpcsim_cardiac.geometry.box_mesh import box_mesh
 
@@ -159,8 +158,17 @@ def make_wall(path, nodes):
     points = np.column_stack([radius * np.sin(angle), y, radius * np.cos(angle) - side / np.pi])
     turn, order = angle[box.cells[4][:, 0]], random.permutation(len(points))
     fibres = np.column_stack([np.cos(turn), 0 * turn, -np.sin(turn)])
-    cells = [("tetra", np.argsort(order)[box.cells[4]])]
-    meshio.write(path, meshio.Mesh(points[order], cells, cell_data={"fibres": [fibres]}), "vtu")
+    cells, count = np.argsort(order)[box.cells[4]], len(fibres)
+    parts = {
+        f"POINTS {len(points)} double": points[order].astype(">f8"),
+        f"CELLS {count} {5 * count}": np.insert(cells, 0, 4, axis=1).astype(">i4"),
+        f"CELL_TYPES {count}": np.full(count, 10, ">i4"),
+        f"CELL_DATA {count}\nVECTORS fibres double": fibres.astype(">f8"),
+    }
+    with open(path, "wb") as file:
+        file.write(b"# vtk DataFile Version 3.0\nwall\nBINARY\nDATASET UNSTRUCTURED_GRID\n")
+        for heading, values in parts.items():
+            file.write(f"{heading}\n".encode() + values.tobytes() + b"\n")
 
 
 def make_towns(path, edges):
