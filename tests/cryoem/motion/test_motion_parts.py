@@ -105,4 +105,4 @@ def test_a_jump_is_followed_past_stripes_the_beams_edge_and_a_dark_frame(context
     still = correct(context.xp.asarray(noise), even, Treatment(2, dose=1))
     assert np.isfinite(context.to_host(still.micrograph)).all()
     assert abs(still.motion.shifts).max() < 30
-    assert still.error_px > 3 * done.error_px
+    assert done.error_px < 0.3 and still.error_px >= 5

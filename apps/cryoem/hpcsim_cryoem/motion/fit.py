@@ -20,6 +20,10 @@ _ROUNDS = 6
 """At most, in a level."""
 _BULGE_A = 10
 """The prior's deviation, for each coefficient of the bulge over the whole movie."""
+_BY_CHANCE = 12
+"""An agreement for each parameter of an axis. Fits to pure noise reach up to 7."""
+_UNALIGNED_A = 10
+"""The error that is given where the frames agree no better: a usual drift."""
 _LEAST_PATCH = 24
 _USUAL_PATCHES = 5
 _IN_TIME = np.array([[1, 0, 0], [-2, 2, 0], [2, -6, 4]])
@@ -79,6 +83,8 @@ def fit_motion(frames: Reduced, shape: tuple[int, int], counts: tuple[int, int])
 
     shifts = np.stack([axis.path for axis in axes], -1) * frames.factor
     error = float(np.sqrt(sum(axis.variance for axis in axes))) * frames.factor
+    if patches.agreement < _BY_CHANCE * (frames.count + 15):
+        error = max(error, _UNALIGNED_A * frames.factor / frames.pixel_A)
     if not local:
         return Fit(shifts - shifts[0], None, None, error)
     model = np.array([axis.bulge.reshape(5, 3) @ _IN_TIME for axis in axes]) * frames.factor

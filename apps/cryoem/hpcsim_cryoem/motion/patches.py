@@ -45,6 +45,8 @@ class Patches:
         self.centres = (corners + size / 2)[:, ::-1]
         """Rows of (x, y), from the frame's corner."""
         self.size = size[::-1]
+        self.agreement = 0.0
+        """The log of the likelihood at the last `slopes`, beyond that of unrelated frames."""
         shape = fast_shape(*size)
         places, self._k, self._radius = _terms(shape)
         self._frequencies, places = xp.asarray(self._k), xp.asarray(places)
@@ -74,7 +76,9 @@ class Patches:
         powers = xp.empty((2, patches, count), np.float32)
         moves = xp.asarray(shifts, np.float32, order="C")
         _compare((patches, count), products, powers, self._terms, self._frequencies, moves)
-        weights = self._weights(context.to_host(powers.sum(1)), frames, patches)
+        together, apart = summed = context.to_host(powers.sum(1))
+        weights = self._weights(summed, frames, patches)
+        self.agreement = float(weights @ (together - apart))
         k, factors = self._k[:, :count], np.zeros((4, count, 2), np.float32)
         factors[:2, :, 1], factors[2:, :, 0] = 2 * weights * k, 2 * weights * k * k
         parts = products.reshape(frames * patches, -1).view(np.float32)
