@@ -181,14 +181,13 @@ def test_other_ranks_and_a_restart_with_a_later_end_change_no_map(
 
     def stopping(self, step):
         if step >= 3000:
-            monkeypatch.setattr("hpcsim.jobs.signals.requested", lambda: "a test")
+            patch.setattr("hpcsim.jobs.signals.requested", lambda: "a test")
         return switch(self, step)
 
     if context.rank == 0:
-        monkeypatch.setattr(Stimuli, "switch", stopping)
-        with pytest.raises(hpcsim.Stopped):
+        with monkeypatch.context() as patch, pytest.raises(hpcsim.Stopped):
+            patch.setattr(Stimuli, "switch", stopping)
             measure(changes | {"time.end_ms": 200}, alone, "parts")
-        monkeypatch.undo()
     context.synchronize()
     parts = measure(changes, name="parts", restart=True)
     assert 3000 <= json.loads((parts.folder / "summary.json").read_text())["restarted_at"] < 5000

@@ -192,7 +192,7 @@ def test_a_cell_that_breaks_down_stops_the_run(run):
         ({"population": {"members": 5, "scales": {"tau_in": [2, 1]}}}, "lowest factor first"),
         ({"population": {"members": 5, "scales": {"h": [1, 2]}}}, "not a constant"),
         (POPULATION | {"population.members": 10**6, "restitution.s2_ms": [400] * 21}, "limit"),
-        ({"population.file": "missing.csv"}, "missing.csv: No such file"),
+        ({"population.file": "missing.csv"}, "missing.csv: .*No such file"),
     ],
 )
 def test_bad_settings_are_refused(run, changes, message):
@@ -208,7 +208,7 @@ def test_bad_settings_are_refused(run, changes, message):
         (b"tau_in\nnan\n", "line 2"),
         (b"tau_in\n=1+1\n", "line 2"),
         (b"tau_in,tau_in\n1,1\n", "named twice"),
-        (b"\xff\xfe\x00", "not CSV text"),
+        (b"\xff\xfe\x00", "not plain text"),
     ],
 )
 def test_a_bad_file_of_factors_is_refused(run, tmp_path, content, message):

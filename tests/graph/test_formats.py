@@ -161,7 +161,7 @@ def test_words_among_numbers_are_read_when_meant(read):
         ("from,to\na,b\n#tag,b\n", "line 3 .*comment"),
         (b"a b\nb caf\xe9\n", "line 2 .*UTF-8"),
         ("1 2\n".encode("utf-16"), "UTF-16"),
-        (gzip.compress(b"1 2\n"), r"\.gz"),
+        (gzip.compress(b"1 2\n", mtime=0), r"\.gz"),
         ("0,1,1\n1,0,0\n1,0,0\n", "dense matrix"),
         (",a,b,c\na,0,1,1\nb,1,0,0\nc,1,0,0\n", "dense matrix"),
         ("c road\np sp 2 1\na 1 2 3\n", "DIMACS"),

@@ -156,7 +156,7 @@ def test_bad_input_is_refused_before_the_work(
 @pytest.mark.parametrize(
     ("maps", "words"),
     [
-        ("reference = 'absent.mrc'", "absent.mrc cannot be read"),
+        ("reference = 'absent.mrc'", "absent.mrc: it cannot be read"),
         ("reference = 'tiny.mrc'", "the widths differ"),
         ("reference = 'ref.mrc'\nsolvent_mask = 'signed.mrc'", "between 0 and 1"),
     ],
