@@ -93,14 +93,14 @@ def memory(options):
     context, pool = hpcsim.Context(options.device), ThreadPoolExecutor(CORES)
     series = read_micrographs(Path("set/movies.star"), label=MOVIE)
     movie, optics = open_movie(series.paths[0]), series.optics[0]
-    counts = movie.read(np.empty(movie.shape, movie.dtype), 0, pool.map)
+    counts = movie.read(np.empty(movie.shape, movie.dtype))
     rules, rounds = Rules(0.7 * diameter_A(), diameter_A()), []
     with context.as_default():
         camera = Camera(read_image(Path("set/gain.mrc")))
         for _ in range(6):
             marks = [time.perf_counter()]
             frames = context.filled(
-                movie.shape, movie.dtype, lambda out: list(pool.map(np.copyto, out, counts))
+                movie.shape, movie.dtype, lambda n, out: np.copyto(out, counts[n]), pool.map
             )
             marks.append(time.perf_counter())
             image = correct(frames, camera, Treatment(optics.pixel_A, dose=1)).micrograph

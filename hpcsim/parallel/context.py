@@ -4,7 +4,7 @@ import copy
 import functools
 import os
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -228,14 +228,28 @@ class Context:
         return self.device.to_host(array)
 
     def filled(
-        self, shape: Sequence[int], dtype: Any, fill: Callable[[HostArray], object]
+        self,
+        shape: Sequence[int],
+        dtype: Any,
+        fill: Callable[[int, HostArray], object],
+        each: Callable[..., Iterable[None]] = map,
     ) -> Array:
-        """A new array of `xp`, once `fill` has written a NumPy array: for a GPU, a pinned one."""
-        array = self.xp.empty(shape, dtype)
-        staging = self.device.staging(array)
-        fill(staging.reshape(array.shape))
-        self.device.stage_in(array, staging)
-        self.device.synchronize()
+        """A new array of `xp`, once `fill(n, out)` has written each part along its first axis.
+
+        For a GPU `out` is pinned memory, which is slow to get, so the parts take turns in it.
+        `each` may be a thread pool's `map`.
+        """
+        array, device = self.xp.empty(shape, dtype), self.device
+
+        def fill_part(number: int) -> None:
+            with device.in_use():
+                part = array[number : number + 1]
+                staging = device.staging(part)
+                fill(number, staging.reshape(part.shape[1:]))
+                device.stage_in(part, staging)
+                device.synchronize()
+
+        list(each(fill_part, range(len(array))))
         return array
 
     def synchronize(self) -> None:

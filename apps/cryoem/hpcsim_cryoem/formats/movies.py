@@ -4,7 +4,6 @@ import logging
 import struct
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from hpcsim_cryoem.formats.mrc import Header, Singles, read_header, write_counts
 Frames = npt.NDArray[Any]
 
 _MOST_FRAMES, _MOST_PIXELS = 1000, 16384**2
+_PIECE_BYTES = 8 << 20
 _TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _EER_COMPRESSIONS = (65000, 65001, 65002)
 _PACKED_FRAMES = {(8184, 11520), (11520, 8184), (7420, 7676), (7676, 7420)}
@@ -47,32 +47,50 @@ class Movie:
     """Of the frames as they are read: one that kernels take."""
     header: Header | None
     """None for a TIFF."""
+    bytes: int
 
-    def read(
-        self, out: Frames, first: int = 0, each: Callable[..., Iterable[None]] = map
-    ) -> Frames:
-        """Fill `out` with the frames from `first` on. `each` may be a thread pool's `map`."""
-        read = self._section if self.header else partial(self._page, hpcsim.read_bytes(self.path))
+    def read(self, out: Frames, first: int = 0) -> Frames:
+        """Fill `out` with the frames from `first` on."""
+        fill = self.reader(first)
+        for number, frame in enumerate(out):
+            fill(number, frame)
+        return out
+
+    def reader(
+        self, first: int = 0, each: Callable[..., Iterable[None]] = map
+    ) -> Callable[[int, Frames], None]:
+        """Gives what fills an array with a frame, counted from `first`, on any thread.
+
+        A TIFF is read whole here, in pieces. `each` may be a thread pool's `map`.
+        """
+        if self.header:
+            return lambda number, out: self._section(first + number, out)
+        if self.bytes > hpcsim.host_memory() // 2:
+            raise hpcsim.InputError(f"{self.path} takes over half of this host's memory")
+        data = np.empty(self.bytes, np.uint8)
+        pieces = hpcsim.chunks(len(data), _PIECE_BYTES)
+        list(each(lambda piece: self._load(piece.start, data[piece]), pieces))
+        return lambda number, out: self._page(data, first + number, out)
+
+    def _load(self, offset: int, out: npt.NDArray[np.uint8]) -> None:
         try:
-            for _ in each(read, range(first, first + len(out)), out):
-                pass
+            with self.path.open("rb") as file:
+                file.seek(offset)
+                if file.readinto(out.data) < len(out):
+                    raise hpcsim.InputError(f"{self.path} was cut short as it was read")
         except OSError as error:
             raise hpcsim.InputError(f"{self.path} cannot be read: {error.strerror}") from None
-        return out
 
     def _section(self, number: int, out: Frames) -> None:
         assert self.header
         size, plain = self.header.section_bytes, self.header.dtype == out.dtype
         plain &= not self.header.packed
         data = out.reshape(-1).view(np.uint8) if plain else np.empty(size, np.uint8)
-        with self.path.open("rb") as file:
-            file.seek(self.header.offset + number * size)
-            if file.readinto(data.data) < size:
-                raise hpcsim.InputError(f"{self.path} is cut short in frame {number + 1}")
+        self._load(self.header.offset + number * size, data)
         if not plain:
             out[...] = self.header.decode(data)[0]
 
-    def _page(self, data: bytes, number: int, out: Frames) -> None:
+    def _page(self, data: Frames, number: int, out: Frames) -> None:
         import imagecodecs
 
         # libtiff decodes LZW nearly twice as fast as tifffile, and a whole page without the GIL.
@@ -110,7 +128,7 @@ def open_movie(path: Path) -> Movie:
             f"{_MOST_FRAMES:,} of 16,384²"
         )
     counts = dtype.kind in "iu" and dtype.itemsize <= 2
-    return Movie(path, shape, dtype.newbyteorder("=") if counts else np.dtype("f4"), header)
+    return Movie(path, shape, dtype.newbyteorder("=") if counts else np.dtype("f4"), header, size)
 
 
 def _pages(path: Path, size: int) -> tuple[tuple[int, int, int], np.dtype[Any], int]:

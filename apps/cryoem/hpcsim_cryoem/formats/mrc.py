@@ -143,12 +143,14 @@ def _header(
     if values is None:
         fields["range_and_mean"], fields["deviation"] = (0, -1, -2), -1  # The format's "unknown".
     else:
-        # Section by section, each of which stays in the processor's cache.
-        low, high, means, variances = np.array(
-            [(s.min(), s.max(), s.mean(), s.var()) for s in values]
+        # Piece by piece, each of which stays in the processor's cache.
+        pieces = (values.ravel()[part] for part in hpcsim.chunks(values.size, 1 << 19))
+        low, high, means, variances, sizes = np.array(
+            [(s.min(), s.max(), s.mean(), s.var(), s.size) for s in pieces]
         ).T
-        fields["range_and_mean"] = low.min(), high.max(), means.mean()
-        fields["deviation"] = np.sqrt(variances.mean() + means.var())
+        mean = np.average(means, weights=sizes)
+        fields["range_and_mean"] = low.min(), high.max(), mean
+        fields["deviation"] = np.sqrt(np.average(variances + (means - mean) ** 2, weights=sizes))
     return fields.tobytes()
 
 

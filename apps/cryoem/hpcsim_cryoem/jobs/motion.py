@@ -83,11 +83,8 @@ def setup(settings: MotionSettings, context: hpcsim.Context) -> hpcsim.Simulatio
                 f"{movie.path} has frames of {size_of(movie.shape)}, and the camera has "
                 f"{size_of(shape)}"
             )
-        return movie, hpcsim.default_context().filled(
-            settings.used(movie),
-            movie.dtype,
-            lambda out: movie.read(out, settings.first_frame - 1, decoders.map),
-        )
+        used, fill = settings.used(movie), movie.reader(settings.first_frame - 1, decoders.map)
+        return movie, hpcsim.default_context().filled(used, movie.dtype, fill, decoders.map)
 
     def work(row: int, held: tuple[Movie, hpcsim.Array], paths: list[Path]) -> dict[str, Any]:
         return _correct(settings, series, row, camera, *held, paths)

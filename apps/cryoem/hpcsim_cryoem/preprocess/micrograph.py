@@ -57,7 +57,7 @@ def largest_pixels(series: Micrographs) -> int:
 def read_micrograph(path: Path) -> Array:
     """On the device, [y, x] in float32."""
     found = open_micrograph(path)
-    return hpcsim.default_context().filled(found.shape, np.float32, found.read)[0]
+    return hpcsim.default_context().filled(found.shape, np.float32, found.reader())[0]
 
 
 def binned(image: Array, factor: int) -> Array:
