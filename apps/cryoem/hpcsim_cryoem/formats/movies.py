@@ -90,7 +90,7 @@ class Movie:
         if not plain:
             out[...] = self.header.decode(data)[0]
 
-    def _page(self, data: Frames, number: int, out: Frames) -> None:
+    def _page(self, data: Any, number: int, out: Frames) -> None:
         import imagecodecs
 
         # libtiff decodes LZW nearly twice as fast as tifffile, and a whole page without the GIL.
