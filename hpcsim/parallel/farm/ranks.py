@@ -129,4 +129,7 @@ class Ranks:
 
     def _abort(self) -> None:
         time.sleep(0.2)  # An abort can overtake the last lines on their way through the launcher.
+        if self._lanes.running:
+            # MPICH's abort can crash a thread that is within MPI, so the other ranks go first.
+            time.sleep(_PATIENCE_SECONDS)
         self._all.comm.Abort(1)
