@@ -10,7 +10,7 @@ import numpy.typing as npt
 from hpcsim.devices.device import HostArray
 from hpcsim.errors import InputError
 from hpcsim.grid.bisection import checked_mask, partition_mask
-from hpcsim.grid.bricks import Bricks, cutouts
+from hpcsim.grid.bricks import Bricks, cutouts, edge_bits
 from hpcsim.grid.placement import Placement, checked_halo, halo_refusal
 from hpcsim.kernels.form import Offset, RowEnds
 from hpcsim.kernels.schedule import Frame
@@ -53,6 +53,7 @@ class MaskedGrid(Placement, IndexLayout):
         def share_out() -> tuple[int, ...]:
             self.mask = checked_mask(mask).copy()
             self.mask.flags.writeable = False
+            edge_bits(self.mask.ndim, self.halo)  # Refuses a halo that would take long to cut out.
             owners = partition_mask(self.mask, context.size, work, pieces)
             shares[:] = cutouts(self.mask, owners, context.size, self.halo)
             return self.mask.shape
