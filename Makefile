@@ -16,6 +16,8 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check \
 # Where Python may write no bytecode, as in many containers, every start would compile hpcsim anew.
 COMPILE = $(BIN)/python -m compileall -q build/__editable__.*
 
+SHARED_TEST = $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist loadfile
+
 # Tests start more ranks than a small machine has cores.
 MPI_TEST = MPIR_CVAR_ENABLE_HEAVY_YIELD=1 $(BIN)/mpirun -n $$ranks \
 	$(BIN)/python -m mpi4py -m pytest -q -x -p no:cacheprovider --with-mpi -m "mpi$(1)"
@@ -27,9 +29,9 @@ demo: .venv/installed
 	$(BIN)/mpirun -n 2 $(BIN)/python -m hpcsim run niederer --output results/demo --overwrite
 
 test: .venv/installed-for-tests
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist loadfile \
-		-m "not long and not mpi and not cluster and not install"
-	for ranks in 1 3; do $(call MPI_TEST, and not long) || exit; done
+	$(SHARED_TEST) -m "not long and not mpi and not cluster and not install"
+	$(SHARED_TEST) --with-mpi -m "mpi and not long"
+	ranks=3; $(call MPI_TEST, and not long)
 
 test-long: .venv/installed-for-tests
 	$(BIN)/python -m pytest -q -m long
