@@ -22,6 +22,10 @@ _LEAST_GAIN = 0.7
 # What a round aims for once a bolder one has diverged.
 _CAUTIOUS_REDUCTION = 0.25
 
+# After a round that converged, one has lost its way if it takes so many times the iterations of
+# all before it, and so many more.
+_PATIENCE, _SPARE_ITERATIONS = 3, 200
+
 _SINGULAR = (
     "the operator is not symmetric and positive definite, or it is singular and b is not in its "
     "range (with zero flux through all walls, b must sum to 0)"
@@ -105,8 +109,13 @@ class ConjugateGradients:
         # The recurrence's residual drifts from the true one, so each round starts from the latter.
         while residual > target:
             aim = max(target / 2 if iterations else target, least * residual)
-            status, taken = self._round(residual, aim / residual, max_iterations - iterations)
+            limit = max_iterations - iterations
+            if sound:
+                limit = min(limit, _PATIENCE * iterations + _SPARE_ITERATIONS)
+            status, taken = self._round(residual, aim / residual, limit)
             iterations += taken
+            if status == recurrence.EXHAUSTED and iterations < max_iterations:
+                status = recurrence.FLAT
             passes.correct(x, self._p, self._e, residual, self._scalars.state)
             before, (residual, _) = residual, self._measure(x, b)
             if not residual <= before:

@@ -118,6 +118,17 @@ def test_a_singular_system_is_solved_if_it_is_consistent(context, dtype, toleran
         solve(matrix, b, tolerance, preconditioner)
 
 
+def test_rounding_outside_a_singular_range_does_not_use_up_the_iterations(context):
+    matrix = laplacian(8, neumann=True)
+    A = hpcsim.SparseMatrix(matrix, dtype=np.float64)
+    solver = hpcsim.ConjugateGradients(A)
+    # One or two in a hundred neither converge nor break down, and rounding decides which.
+    for phase in range(200 if context.size == 1 else 5):
+        b = A.field(matrix @ np.cos(np.arange(64) ** 0.5 + phase))
+        with pytest.raises(hpcsim.SolveError, match="allows no less"):
+            solver.solve(A.field(), b, 1e-20)
+
+
 def test_iterations_past_the_end_change_no_bit_and_each_sends_one_message(context, monkeypatch):
     first = solve(laplacian(20), noise(400, np.float32), 1e-5, "jacobi")
     repeat, repeats, messages = Step.repeat, [], []
