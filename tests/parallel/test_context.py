@@ -1,6 +1,7 @@
 """Contexts: their threads, their groups, and what one rank does for all."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -103,3 +104,24 @@ def test_a_closed_context_never_acts_as_a_lone_rank(context):
     part.close()
     with pytest.raises(RuntimeError, match=r"(?i)communicator"):
         part.allgather(1)
+
+
+@pytest.mark.parametrize("shape", [(48, 129, 257), (5,), (0, 3)])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_threads_fill_each_part_of_an_array(context, shape, dtype):
+    expected = np.random.default_rng(0).integers(256, size=shape).astype(dtype)
+    with ThreadPoolExecutor(8) as pool:
+        for each in (map, pool.map):
+            array = context.filled(shape, dtype, lambda n, out: np.copyto(out, expected[n]), each)
+            assert isinstance(array, context.xp.ndarray)
+            np.testing.assert_array_equal(context.to_host(array), expected, strict=True)
+
+
+def test_a_part_that_cannot_be_filled_raises_in_the_caller(context):
+    def fill(number, out):
+        if number == 3:
+            raise hpcsim.InputError("part 3 is cut short")
+        out[...] = number
+
+    with ThreadPoolExecutor(4) as pool, pytest.raises(hpcsim.InputError, match="part 3"):
+        context.filled((8, 16), np.float32, fill, pool.map)
