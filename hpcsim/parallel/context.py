@@ -240,14 +240,15 @@ class Context:
         `each` may be a thread pool's `map`.
         """
         array, device = self.xp.empty(shape, dtype), self.device
+        device.fork("side")  # Kernels may still use the memory that the array was given.
 
         def fill_part(number: int) -> None:
-            with device.in_use():
+            with device.in_use(), device.stream("side"):
                 part = array[number : number + 1]
                 staging = device.staging(part)
                 fill(number, staging.reshape(part.shape[1:]))
                 device.stage_in(part, staging)
-                device.synchronize()
+                device.wait_for_side_stream()
 
         list(each(fill_part, range(len(array))))
         return array

@@ -125,3 +125,16 @@ def test_a_part_that_cannot_be_filled_raises_in_the_caller(context):
 
     with ThreadPoolExecutor(4) as pool, pytest.raises(hpcsim.InputError, match="part 3"):
         context.filled((8, 16), np.float32, fill, pool.map)
+
+
+def test_a_kernels_fault_is_not_lost_while_threads_fill_an_array(context):
+    @hpcsim.range_kernel
+    def mark(i, out, places):
+        out[places[i]] = 1
+
+    filled = []
+    with ThreadPoolExecutor(4) as pool, pytest.raises(hpcsim.KernelError, match="outside"):
+        mark(3, context.xp.zeros(2), context.xp.arange(3))
+        filled.append(context.filled((8, 16), np.float32, lambda n, out: out.fill(n), pool.map))
+        context.synchronize()
+    assert len(filled) == context.device.asynchronous
