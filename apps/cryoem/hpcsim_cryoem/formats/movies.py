@@ -2,8 +2,9 @@
 
 import logging
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,6 @@ from hpcsim_cryoem.formats.mrc import Header, Singles, read_header, write_counts
 Frames = npt.NDArray[Any]
 
 _MOST_FRAMES, _MOST_PIXELS = 1000, 16384**2
-_PIECE_BYTES = 8 << 20
 _TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _EER_COMPRESSIONS = (65000, 65001, 65002)
 _PACKED_FRAMES = {(8184, 11520), (11520, 8184), (7420, 7676), (7676, 7420)}
@@ -47,7 +47,6 @@ class Movie:
     """Of the frames as they are read: one that kernels take."""
     header: Header | None
     """None for a TIFF."""
-    bytes: int
 
     def read(self, out: Frames, first: int = 0) -> Frames:
         """Fill `out` with the frames from `first` on."""
@@ -56,41 +55,30 @@ class Movie:
             fill(number, frame)
         return out
 
-    def reader(
-        self, first: int = 0, each: Callable[..., Iterable[None]] = map
-    ) -> Callable[[int, Frames], None]:
+    def reader(self, first: int = 0) -> Callable[[int, Frames], None]:
         """Gives what fills an array with a frame, counted from `first`, on any thread.
 
-        A TIFF is read whole here, in pieces. `each` may be a thread pool's `map`.
+        A TIFF is read whole here.
         """
-        if self.header:
-            return lambda number, out: self._section(first + number, out)
-        if self.bytes > hpcsim.host_memory() // 2:
-            raise hpcsim.InputError(f"{self.path} takes over half of this host's memory")
-        data = np.empty(self.bytes, np.uint8)
-        pieces = hpcsim.chunks(len(data), _PIECE_BYTES)
-        list(each(lambda piece: self._load(piece.start, data[piece]), pieces))
-        return lambda number, out: self._page(data, first + number, out)
-
-    def _load(self, offset: int, out: npt.NDArray[np.uint8]) -> None:
-        try:
-            with self.path.open("rb") as file:
-                file.seek(offset)
-                if file.readinto(out.data) < len(out):
-                    raise hpcsim.InputError(f"{self.path} was cut short as it was read")
-        except OSError as error:
-            raise hpcsim.InputError(f"{self.path} cannot be read: {error.strerror}") from None
+        read = self._section if self.header else partial(self._page, hpcsim.read_bytes(self.path))
+        return lambda number, out: read(first + number, out)
 
     def _section(self, number: int, out: Frames) -> None:
         assert self.header
         size, plain = self.header.section_bytes, self.header.dtype == out.dtype
         plain &= not self.header.packed
         data = out.reshape(-1).view(np.uint8) if plain else np.empty(size, np.uint8)
-        self._load(self.header.offset + number * size, data)
+        try:
+            with self.path.open("rb") as file:
+                file.seek(self.header.offset + number * size)
+                if file.readinto(data.data) < size:
+                    raise hpcsim.InputError(f"{self.path} is cut short in frame {number + 1}")
+        except OSError as error:
+            raise hpcsim.InputError(f"{self.path} cannot be read: {error.strerror}") from None
         if not plain:
             out[...] = self.header.decode(data)[0]
 
-    def _page(self, data: Any, number: int, out: Frames) -> None:
+    def _page(self, data: bytes, number: int, out: Frames) -> None:
         import imagecodecs
 
         # libtiff decodes LZW nearly twice as fast as tifffile, and a whole page without the GIL.
@@ -128,7 +116,7 @@ def open_movie(path: Path) -> Movie:
             f"{_MOST_FRAMES:,} of 16,384²"
         )
     counts = dtype.kind in "iu" and dtype.itemsize <= 2
-    return Movie(path, shape, dtype.newbyteorder("=") if counts else np.dtype("f4"), header, size)
+    return Movie(path, shape, dtype.newbyteorder("=") if counts else np.dtype("f4"), header)
 
 
 def _pages(path: Path, size: int) -> tuple[tuple[int, int, int], np.dtype[Any], int]:

@@ -83,7 +83,7 @@ def setup(settings: MotionSettings, context: hpcsim.Context) -> hpcsim.Simulatio
                 f"{movie.path} has frames of {size_of(movie.shape)}, and the camera has "
                 f"{size_of(shape)}"
             )
-        used, fill = settings.used(movie), movie.reader(settings.first_frame - 1, decoders.map)
+        used, fill = settings.used(movie), movie.reader(settings.first_frame - 1)
         return movie, hpcsim.default_context().filled(used, movie.dtype, fill, decoders.map)
 
     def work(row: int, held: tuple[Movie, hpcsim.Array], paths: list[Path]) -> dict[str, Any]:
