@@ -2,7 +2,7 @@
 
 from hpcsim.devices.cache import cached
 from hpcsim.devices.device import Array
-from hpcsim.devices.limits import host_memory
+from hpcsim.devices.limits import check_host_memory, host_memory
 from hpcsim.errors import Error, InputError, KernelError, NotFiniteError, SolveError, Stopped
 from hpcsim.files import map_array, read_bytes, read_plain, read_promised, read_start
 from hpcsim.grid.bisection import partition_mask
@@ -118,6 +118,7 @@ __all__ = [
     "batches",
     "cached",
     "charts",
+    "check_host_memory",
     "chunks",
     "closing",
     "context_for",

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from hpcsim.errors import InputError
+
 
 def allowed_cores() -> frozenset[int]:
     if hasattr(os, "sched_getaffinity"):
@@ -38,6 +40,19 @@ def free_memory() -> int:
 def host_memory() -> int:
     """All the bytes of this host's memory, or else its limit under Slurm or in a container."""
     return min([psutil.virtual_memory().total, *_memory_limits()])
+
+
+def check_host_memory(needed: float, opening: str, remedy: str = "") -> None:
+    """Refuse more bytes than `host_memory`. `opening` leads up to their number: "a.mrc needs"."""
+    if needed > (total := host_memory()):
+        raise InputError(
+            f"{opening} {_gigabytes(needed)} of memory, and this host has {_gigabytes(total)}"
+            + (f": {remedy}" if remedy else "")
+        )
+
+
+def _gigabytes(count: float) -> str:
+    return f"{count / 1e9:,.0f} GB" if 1e11 <= count < 1e18 else f"{count / 1e9:.3g} GB"
 
 
 def _memory_limits() -> Iterator[int]:

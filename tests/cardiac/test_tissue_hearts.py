@@ -276,7 +276,7 @@ WHOLE = {"box_mm": [[0, 0, 0], [9, 9, 9]]}
         (
             {},
             {"geometry": {"size_mm": [9, 9, 9], "spacing_mm": 1e-3, "elements": "tetrahedra"}},
-            r"the box: .* GB to prepare",
+            r"the box: .* preparing them takes about .* GB",
         ),
     ],
 )

@@ -116,9 +116,17 @@ def test_a_graph_that_unpacks_without_end_is_refused(
     refuse(f"edges.txt.{suffix}", content, "unpacks to over 200 times", seconds=30)
 
 
+def test_a_need_beyond_the_hosts_memory_is_refused_with_both_sizes(monkeypatch):
+    monkeypatch.setattr("hpcsim.devices.limits.host_memory", lambda: 500_000_000)
+    hpcsim.check_host_memory(500_000_000, "a.mrc needs")
+    with pytest.raises(hpcsim.InputError) as refusal:
+        hpcsim.check_host_memory(2e12, "a.mrc needs", "bin it")
+    assert str(refusal.value) == "a.mrc needs 2,000 GB of memory, and this host has 0.5 GB: bin it"
+
+
 def test_a_packed_graph_is_refused_once_it_outgrows_the_memory(refuse, monkeypatch):
     monkeypatch.setattr(lines, "SMALL_BYTES", 1000)
-    monkeypatch.setattr(hpcsim, "host_memory", lambda: 10_000)
+    monkeypatch.setattr("hpcsim.devices.limits.host_memory", lambda: 10_000)
     edges = b"".join(b"%d %d\n" % (n, n + 1) for n in range(1000))
     monkeypatch.setattr(lines, "BLOCK_BYTES", 500)
     refuse("edges.txt.gz", gzip.compress(edges), r"up to line 5\d\d: 5\d\d edges need")

@@ -189,7 +189,7 @@ def test_a_bad_file_is_refused_with_its_line(read, monkeypatch, text, message):
 
 
 def test_a_size_beyond_the_memory_is_refused_from_the_header(read, monkeypatch):
-    monkeypatch.setattr(hpcsim, "host_memory", lambda: 128 << 30)
+    monkeypatch.setattr("hpcsim.devices.limits.host_memory", lambda: 128 << 30)
     with pytest.raises(hpcsim.InputError, match=r"2,000,000,000 vertices.*memory"):
         read(MTX + "coordinate pattern general\n2000000000 2000000000 1\n1 2\n")
 

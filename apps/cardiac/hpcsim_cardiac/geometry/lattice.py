@@ -43,11 +43,8 @@ def box_shape(source: str, size_mm: Sequence[float] | Values, spacing_mm: float)
 def check_memory(source: str, shape: Sequence[int], nodes: int, each: int = _BYTES_A_NODE) -> None:
     """Refuse what the host cannot prepare, where a node takes `each` bytes."""
     needed = _BYTES_A_VOXEL * math.prod(shape) + each * nodes
-    if needed > (total := hpcsim.host_memory()):
-        raise hpcsim.InputError(
-            f"{source}: preparing {nodes:,} nodes takes about {needed / 1e9:.0f} GB, and this "
-            f"host has {total / 1e9:.0f} GB. Use a larger spacing_mm."
-        )
+    opening = f"{source}: preparing {nodes:,} nodes takes about"
+    hpcsim.check_host_memory(needed, opening, "use a larger spacing_mm")
 
 
 class Numbering:

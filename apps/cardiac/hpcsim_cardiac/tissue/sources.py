@@ -38,12 +38,9 @@ def _check_size(source: str, counts: Mapping[int, float], levels: int) -> None:
     """`counts` are the elements before refinement, by their number of corners."""
     after = {corners: count * 2 ** (levels * (corners - 1)) for corners, count in counts.items()}
     needed = _BYTES_A_CORNER * sum(corners * count for corners, count in after.items())
-    if needed > (total := hpcsim.host_memory()):
-        raise hpcsim.InputError(
-            f"{source}: with geometry.refine = {levels} it has {sum(after.values()):.3g} elements, "
-            f"which take about {needed / 1e9:.3g} GB to prepare, and this host has "
-            f"{total / 1e9:.0f} GB: use a coarser mesh"
-        )
+    size = f"with geometry.refine = {levels} it has {sum(after.values()):.3g} elements"
+    opening = f"{source}: {size}, and preparing them takes about"
+    hpcsim.check_host_memory(needed, opening, "use a coarser mesh")
 
 
 def _anatomy(geometry: Geometry) -> Mesh | Voxels:

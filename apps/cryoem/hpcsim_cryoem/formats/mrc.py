@@ -97,11 +97,9 @@ def _read(path: Path) -> tuple[Singles, Any]:
     end = header.offset + header.shape[0] * header.section_bytes
     needed = end + 4 * math.prod(header.shape)
     # A file that is merely cut short gets the plainer message.
-    if needed > (total := hpcsim.host_memory()) and (gzipped or path.stat().st_size >= end):
-        raise hpcsim.InputError(
-            f"{path} has {' by '.join(map(str, header.shape[::-1]))} pixels, which need "
-            f"{needed / 1e9:,.0f} GB, and this host has {total / 1e9:,.0f} GB"
-        )
+    if gzipped or path.stat().st_size >= end:
+        size = " by ".join(map(str, header.shape[::-1]))
+        hpcsim.check_host_memory(needed, f"{path} has {size} pixels, which need")
     data = hpcsim.read_promised(path, end, gzipped=gzipped)
     return header.decode(memoryview(data)[header.offset : end]).astype(np.float32), fields
 

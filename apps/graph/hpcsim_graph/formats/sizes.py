@@ -10,9 +10,6 @@ VERTEX_BYTES, EDGE_BYTES = 112, 20
 def check_size(what: str, vertices: int, edges: int) -> None:
     if vertices > MOST_VERTICES:
         raise hpcsim.InputError(f"{what}: a graph has at most {MOST_VERTICES:,} vertices")
-    if (needed := VERTEX_BYTES * vertices + EDGE_BYTES * edges) > hpcsim.host_memory():
-        size = f"{vertices:,} vertices and " * bool(vertices) + f"{edges:,} edges"
-        raise hpcsim.InputError(
-            f"{what}: {size} need {needed / 1e9:,.0f} GB of memory or more, and this host has "
-            f"{hpcsim.host_memory() / 1e9:,.0f} GB"
-        )
+    size = f"{vertices:,} vertices and " * bool(vertices) + f"{edges:,} edges"
+    needed = VERTEX_BYTES * vertices + EDGE_BYTES * edges
+    hpcsim.check_host_memory(needed, f"{what}: {size} need at least")
