@@ -53,7 +53,7 @@ from hpcsim.steps.step import Step, every, record
 from hpcsim.steps.values import Counter, Max, Min, Subset, Sum
 from hpcsim.storage import charts
 from hpcsim.storage.cells import Cells
-from hpcsim.storage.folder import replacing
+from hpcsim.storage.drafts import replacing
 from hpcsim.storage.report import Report
 from hpcsim.studies.tuning import tune
 from hpcsim.version import VERSION as __version__

@@ -11,7 +11,8 @@ from hpcsim.grid.grid import Grid
 from hpcsim.jobs.job import Simulation
 from hpcsim.jobs.progress import warn
 from hpcsim.parallel.field import Field
-from hpcsim.storage.folder import PREVIEW, RunFolder, draft_of
+from hpcsim.storage.drafts import draft_of
+from hpcsim.storage.folder import PREVIEW, RunFolder
 
 _PIXELS = 720
 _MARGIN = 24

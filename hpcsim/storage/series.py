@@ -16,7 +16,7 @@ import numpy as np
 from hpcsim.errors import InputError
 from hpcsim.parallel.context import Context
 from hpcsim.parallel.redistribute import SLAB_BYTES
-from hpcsim.storage.folder import sync
+from hpcsim.storage.drafts import sync
 from hpcsim.storage.shared import Writer, drafting, write_once
 from hpcsim.storage.vtkhdf import DataSet, lay_out, show_frames, write_frame
 

@@ -18,7 +18,7 @@ import numpy as np
 from hpcsim.devices.device import HostArray
 from hpcsim.errors import WriteError
 from hpcsim.parallel.context import Context
-from hpcsim.storage.folder import draft_of, publish
+from hpcsim.storage.drafts import draft_of, publish
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from hpcsim.parallel.context import Context
 from hpcsim.performance import machines
 from hpcsim.performance.profile import CpuProfile, Profile
 from hpcsim.performance.profile_file import profile_text, read_profile
-from hpcsim.storage.folder import publish, sync
+from hpcsim.storage.drafts import publish, sync
 from hpcsim.studies.calibration.bench import Measured
 from hpcsim.studies.calibration.cpu import measure_core, measure_host
 from hpcsim.studies.calibration.cpu_kernels import measure_kernels

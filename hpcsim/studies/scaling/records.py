@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt
 
 from hpcsim.errors import InputError
 from hpcsim.jobs.case import Case
-from hpcsim.storage.folder import replacing
+from hpcsim.storage.drafts import replacing
 from hpcsim.studies.base import Base
 
 FORMAT = 1

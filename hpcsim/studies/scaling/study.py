@@ -13,7 +13,8 @@ from hpcsim.jobs.output import Output
 from hpcsim.jobs.progress import say
 from hpcsim.jobs.summary import failure, noting_failure
 from hpcsim.parallel.context import Context
-from hpcsim.storage.folder import RunFolder, replacing
+from hpcsim.storage.drafts import replacing
+from hpcsim.storage.folder import RunFolder
 from hpcsim.studies.plan import size_on_site
 from hpcsim.studies.scaling.plot import draw
 from hpcsim.studies.scaling.records import PLAN, Measurement, Study, Trial

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hpcsim.jobs.output import text_cell
-from hpcsim.storage.folder import replacing
+from hpcsim.storage.drafts import replacing
 
 TABLE = "results.csv"
 
