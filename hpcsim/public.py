@@ -13,11 +13,13 @@ from hpcsim.grid.masked import MaskedGrid
 from hpcsim.grid.sampler import Sampler
 from hpcsim.jobs.command import Command, Flag
 from hpcsim.jobs.items import Item
-from hpcsim.jobs.job import App, Estimate, Job, Series, Settings, Simulation
+from hpcsim.jobs.job import App, Estimate, Job
 from hpcsim.jobs.output import Output
 from hpcsim.jobs.resources import closing
 from hpcsim.jobs.restart import remember
 from hpcsim.jobs.saved import SavedFields
+from hpcsim.jobs.settings import Settings
+from hpcsim.jobs.simulation import Series, Simulation
 from hpcsim.jobs.start import run
 from hpcsim.kernels.intrinsics import atomic_add, atomic_min, index
 from hpcsim.kernels.random_numbers import random_bits

@@ -8,8 +8,8 @@ from typing import Any
 
 from hpcsim.errors import InputError
 from hpcsim.jobs.case import parse_value, split_change
-from hpcsim.jobs.job import Settings
 from hpcsim.jobs.schema import fields_of, flags_of, kinds_of
+from hpcsim.jobs.settings import Settings
 
 
 def pair_up(words: Iterable[str]) -> dict[str, str | None]:

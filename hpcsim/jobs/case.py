@@ -12,8 +12,9 @@ from typing import Any
 from hpcsim.errors import InputError, KernelError
 from hpcsim.files import read_toml
 from hpcsim.jobs.discovery import example_files, find_job, suggestion
-from hpcsim.jobs.job import Job, Settings
+from hpcsim.jobs.job import Job
 from hpcsim.jobs.schema import validate
+from hpcsim.jobs.settings import Settings
 from hpcsim.parallel.context import Context
 
 PIPELINE = "pipeline"

@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hpcsim.jobs.job import Job, Settings
+from hpcsim.jobs.job import Job
+from hpcsim.jobs.settings import Settings
 
 
 def input_files(job: Job, settings: Settings) -> list[Path]:

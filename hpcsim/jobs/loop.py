@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from hpcsim.errors import Error, NotFiniteError
-from hpcsim.jobs.job import Estimate, Simulation
+from hpcsim.jobs.job import Estimate
+from hpcsim.jobs.simulation import Simulation
 from hpcsim.parallel.context import Context
 from hpcsim.parallel.timeline import Timeline
 from hpcsim.steps.watch import Breakdown, Watch

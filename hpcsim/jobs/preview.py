@@ -8,8 +8,8 @@ import numpy as np
 
 from hpcsim.devices.device import HostArray
 from hpcsim.grid.grid import Grid
-from hpcsim.jobs.job import Simulation
 from hpcsim.jobs.progress import warn
+from hpcsim.jobs.simulation import Simulation
 from hpcsim.parallel.field import Field
 from hpcsim.storage.drafts import draft_of
 from hpcsim.storage.folder import PREVIEW, RunFolder

@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from hpcsim.jobs.job import Simulation
+from hpcsim.jobs.simulation import Simulation
 
 _PLAIN = (int, float, complex, str, bytes, type(None), np.generic)
 

@@ -12,7 +12,7 @@ from hpcsim.jobs import signals
 from hpcsim.jobs.case import Case, blaming, output_folder
 from hpcsim.jobs.energy import Meter
 from hpcsim.jobs.inputs import input_files
-from hpcsim.jobs.job import Estimate, Simulation
+from hpcsim.jobs.job import Estimate
 from hpcsim.jobs.keeper import Keeper
 from hpcsim.jobs.loop import Loop
 from hpcsim.jobs.output import Output
@@ -20,6 +20,7 @@ from hpcsim.jobs.progress import progress, say, warn
 from hpcsim.jobs.request import Request
 from hpcsim.jobs.resources import releasing
 from hpcsim.jobs.restart import find_restart, remembering
+from hpcsim.jobs.simulation import Simulation
 from hpcsim.jobs.sizing import size_up
 from hpcsim.jobs.summary import Stopwatch, noting_failure, opening_summary, plain, print_results
 from hpcsim.parallel.context import Context

@@ -19,7 +19,7 @@ import pydantic
 from hpcsim.errors import InputError
 from hpcsim.jobs.command import Flag
 from hpcsim.jobs.discovery import suggestion
-from hpcsim.jobs.job import Settings
+from hpcsim.jobs.settings import Settings
 
 _BARE = r"[\w-]+"
 

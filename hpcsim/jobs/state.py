@@ -13,9 +13,9 @@ from hpcsim.devices.device import Array, HostArray
 from hpcsim.errors import Error, InputError, WriteError
 from hpcsim.grid.sampler import Sampler
 from hpcsim.jobs.carried import changed_by
-from hpcsim.jobs.job import Simulation
 from hpcsim.jobs.python_values import PythonValues
 from hpcsim.jobs.reach import Place, reachable
+from hpcsim.jobs.simulation import Simulation
 from hpcsim.parallel.context import Context
 from hpcsim.parallel.field import Field
 from hpcsim.parallel.redistribute import SLAB_BYTES, Spread

@@ -12,8 +12,8 @@ from pydantic import AfterValidator, Field, model_validator
 from hpcsim.errors import InputError
 from hpcsim.files import read_toml
 from hpcsim.jobs.case import blaming
-from hpcsim.jobs.job import Settings
 from hpcsim.jobs.schema import validate
+from hpcsim.jobs.settings import Settings
 
 WARNING_SECONDS = 120
 

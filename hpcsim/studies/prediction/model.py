@@ -12,10 +12,10 @@ from hpcsim.devices.device import Device
 from hpcsim.devices.stand_in import StandIn
 from hpcsim.errors import InputError, KernelError
 from hpcsim.jobs.case import Case, blaming
-from hpcsim.jobs.job import Simulation
 from hpcsim.jobs.loop import watch
 from hpcsim.jobs.resources import releasing
 from hpcsim.jobs.restart import remembering
+from hpcsim.jobs.simulation import Simulation
 from hpcsim.jobs.sizing import Size, format_bytes, measure
 from hpcsim.parallel.field import Field
 from hpcsim.parallel.layout import Layout

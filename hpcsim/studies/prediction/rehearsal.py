@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from hpcsim.errors import InputError
-from hpcsim.jobs.job import Simulation
 from hpcsim.jobs.loop import next_stretch
+from hpcsim.jobs.simulation import Simulation
 from hpcsim.parallel.recording import READ, diverting
 from hpcsim.steps.launch import Launch
 from hpcsim.steps.step import Step

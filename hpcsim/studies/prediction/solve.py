@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from hpcsim.devices.device import Device, Target
 from hpcsim.errors import InputError
-from hpcsim.jobs.job import Simulation
 from hpcsim.jobs.loop import STRETCH_SECONDS
+from hpcsim.jobs.simulation import Simulation
 from hpcsim.performance.profile import Profile
 from hpcsim.performance.repeat import Repeat
 from hpcsim.performance.scaling import Coupling

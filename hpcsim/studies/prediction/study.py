@@ -12,9 +12,9 @@ from hpcsim.devices.device import Device
 from hpcsim.errors import InputError
 from hpcsim.jobs.case import blaming
 from hpcsim.jobs.inputs import input_files
-from hpcsim.jobs.job import Simulation
 from hpcsim.jobs.output import Output
 from hpcsim.jobs.progress import say
+from hpcsim.jobs.simulation import Simulation
 from hpcsim.jobs.sizing import format_bytes, measure
 from hpcsim.jobs.summary import noting_failure, plain
 from hpcsim.performance.profile import CpuProfile, Profile

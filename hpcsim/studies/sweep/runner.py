@@ -12,9 +12,9 @@ from typing import Any
 
 from hpcsim.errors import Stopped
 from hpcsim.jobs import signals
-from hpcsim.jobs.job import Simulation
 from hpcsim.jobs.request import Request
 from hpcsim.jobs.run import run_case
+from hpcsim.jobs.simulation import Simulation
 from hpcsim.parallel.context import Context
 from hpcsim.studies.base import Base
 from hpcsim.studies.sweep.table import MOST_RESULTS, scalars
