@@ -14,10 +14,10 @@ import numpy as np
 from hpcsim.kernels.form import Node
 from hpcsim.kernels.reading.builder import Complex, as_complex, describe, is_number, kind
 from hpcsim.kernels.reading.functions import Functions, items
+from hpcsim.kernels.reading.launch import Launch
 from hpcsim.kernels.reading.parameters import (
     ArrayParameter,
     FieldParameter,
-    Launch,
     Parameter,
     ReductionParameter,
     SubsetParameter,

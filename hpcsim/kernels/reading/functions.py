@@ -15,7 +15,8 @@ from hpcsim.kernels.form import EFFECTS, Node, walk
 from hpcsim.kernels.reading.algebra import ApproximateBuilder
 from hpcsim.kernels.reading.builder import Complex, Number, describe, is_number, kind, widest
 from hpcsim.kernels.reading.complex_numbers import ComplexFunctions
-from hpcsim.kernels.reading.parameters import ArrayParameter, Launch
+from hpcsim.kernels.reading.launch import Launch
+from hpcsim.kernels.reading.parameters import ArrayParameter
 from hpcsim.kernels.reading.source import NeedsConstant, Refusal, definition_place
 from hpcsim.kernels.signature import padded_axes
 

@@ -14,6 +14,7 @@ from hpcsim.kernels.reading import parameters
 from hpcsim.kernels.reading.algebra import ApproximateBuilder
 from hpcsim.kernels.reading.bricks import BrickLookup
 from hpcsim.kernels.reading.builder import Builder
+from hpcsim.kernels.reading.launch import Launch
 from hpcsim.kernels.reading.source import Assumption, Refusal, definition_place
 from hpcsim.kernels.reading.statements import Reader
 from hpcsim.kernels.signature import SameAs, Signature, SubsetType
@@ -33,7 +34,7 @@ def read_kernel(
     """
     program = Program(function.__name__, signature.real, approximate, signature.by_bands)
     build = (ApproximateBuilder if approximate else Builder)(program)
-    launch = parameters.Launch(
+    launch = Launch(
         build,
         signature.over,
         place=definition_place(function),

@@ -10,12 +10,8 @@ from hpcsim.kernels.form import Block, Node
 from hpcsim.kernels.reading.builder import Complex, as_complex, describe, is_number, kind, widest
 from hpcsim.kernels.reading.expressions import ExpressionReader, outside_language
 from hpcsim.kernels.reading.functions import Range, items
-from hpcsim.kernels.reading.parameters import (
-    ArrayParameter,
-    FieldParameter,
-    Launch,
-    ReductionParameter,
-)
+from hpcsim.kernels.reading.launch import Launch
+from hpcsim.kernels.reading.parameters import ArrayParameter, FieldParameter, ReductionParameter
 from hpcsim.kernels.reading.scope import (
     BREAK,
     CONTINUE,

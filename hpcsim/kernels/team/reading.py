@@ -12,6 +12,7 @@ from hpcsim.kernels import passes
 from hpcsim.kernels.form import Accesses, Kind, Memory, Node, Program, Total
 from hpcsim.kernels.reading import parameters
 from hpcsim.kernels.reading.builder import Builder, describe, is_number, kind
+from hpcsim.kernels.reading.launch import Launch
 from hpcsim.kernels.reading.parameters import ArrayParameter, FieldParameter, ReductionParameter
 from hpcsim.kernels.reading.source import Assumption, NeedsConstant, Refusal, definition_place
 from hpcsim.kernels.reading.statements import Reader
@@ -101,7 +102,7 @@ class _Tally(ReductionParameter):
         return self.build.read(self.variable)
 
 
-class _Launch(parameters.Launch):
+class _Launch(Launch):
     def unless_faulted(self, condition: Node) -> Node:
         """A thread that left the team's own loops would keep the others at a barrier."""
         return condition if self.trusted else super().unless_faulted(condition)
