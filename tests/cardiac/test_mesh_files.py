@@ -12,7 +12,7 @@ from hpcsim_cardiac.formats.numbers import WORD, parse
 from hpcsim_cardiac.formats.opencarp import read_elements, read_node_values, read_vertices
 from hpcsim_cardiac.geometry.box_mesh import box_mesh
 from hpcsim_cardiac.geometry.mesh_reading import read_mesh
-from hpcsim_cardiac.geometry.mesh_writing import write_opencarp, write_vtu
+from hpcsim_cardiac.geometry.mesh_writing import write_opencarp
 from vtk.util.numpy_support import vtk_to_numpy
 
 import hpcsim
@@ -25,6 +25,14 @@ def sample(size=(2, 1, 1)):
     mesh = box_mesh(size, 0.5)
     tags = np.arange(len(mesh.tags), dtype=np.int32) % 3
     return replace(mesh, tags=tags, node_data={"wall depth": mesh.points_mm[:, 0] / 4})
+
+
+def write_vtu(path, mesh):
+    ((corners, cells),) = mesh.cells.items()
+    arrays = {name: getattr(mesh, name) for name in ("tags", "fibres", "sheets")}
+    by_cell = {name: [values] for name, values in arrays.items() if values is not None}
+    blocks = {{3: "triangle", 4: "tetra"}[corners]: cells}
+    meshio.write_points_cells(path, mesh.points_mm, blocks, dict(mesh.node_data), by_cell)
 
 
 def assert_same(got, mesh):

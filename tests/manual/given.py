@@ -27,14 +27,16 @@ def slab():
 
 def heart():
     """A few mm of tissue, whose far end has the tag 4."""
+    import meshio
     import myokit.formats
     from hpcsim_cardiac.geometry.box_mesh import box_mesh
-    from hpcsim_cardiac.geometry.mesh_writing import write_opencarp, write_vtu
+    from hpcsim_cardiac.geometry.mesh_writing import write_opencarp
 
     mesh = box_mesh([3, 1, 0.5], 0.25)
     mesh.tags[mesh.points_mm[mesh.cells[4], 0].mean(1) > 2.5] = 4
     write_opencarp(Path("heart"), mesh)
-    write_vtu(Path("heart.vtu"), mesh)
+    by_cell = {name: [getattr(mesh, name)] for name in ("tags", "fibres", "sheets")}
+    meshio.write_points_cells("heart.vtu", mesh.points_mm, {"tetra": mesh.cells[4]}, {}, by_cell)
     apex = np.flatnonzero(mesh.points_mm[:, 0] < 1)
     np.savetxt("apex.vtx", apex, "%d", header=f"{len(apex)}\nintra", comments="")
     model = myokit.load_model(resources.files("hpcsim_cardiac") / "cells/ohara_rudy_2011.mmt")

@@ -59,10 +59,6 @@ class LabelImage:
     unit: str | None = None
 
 
-def is_label_image(path: Path) -> bool:
-    return path.name.lower().endswith(tuple(_READERS))
-
-
 def read_label_image(path: Path) -> LabelImage:
     readers = [read for end, read in _READERS.items() if path.name.lower().endswith(end)]
     if not readers:
