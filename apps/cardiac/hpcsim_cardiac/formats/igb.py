@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 import hpcsim
+from hpcsim_cardiac.formats.rows import write_rows
 
 _HEADER_BYTES = 1024
-_ROWS = 2**16
 
 
 def write_igb(
@@ -34,8 +34,5 @@ def write_igb(
 
 def write_dat(path: Path, values: Any) -> None:
     """A line for each node. NaN becomes -1, as in openCARP's own activation maps."""
-    line = "%.9g\n" if values.itemsize == 4 else "%.17g\n"
     with hpcsim.replacing(path) as file:
-        for first in range(0, len(values), _ROWS):
-            part = np.nan_to_num(values[first : first + _ROWS], nan=-1)
-            file.write(line * len(part) % tuple(part.tolist()))
+        write_rows(file, "%.9g" if values.itemsize == 4 else "%.17g", np.nan_to_num(values, nan=-1))

@@ -4,7 +4,6 @@ import binascii
 import itertools
 import lzma
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -168,14 +167,13 @@ class Decoder:
             )
         whole = np.empty(total, np.uint8)
 
-        def fill(first: int) -> None:
-            for k in range(first, min(first + _BLOCKS_A_TASK, count)):
+        def fill(blocks: slice) -> None:
+            for k in range(count)[blocks]:
                 place, expander = whole[k * full : (k + 1) * full], _EXPANDERS[self.compressor]()
                 block = expander.decompress(data[starts[k] : starts[k + 1]], len(place) + 1)
                 if len(block) != len(place) or not expander.eof:
                     raise ValueError("a block is not of the size that its array states")
                 place[:] = np.frombuffer(block, np.uint8)
 
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(fill, range(0, count, _BLOCKS_A_TASK)))
+        list(hpcsim.in_threads(fill, hpcsim.chunks(count, _BLOCKS_A_TASK), most=8))
         return whole.data
