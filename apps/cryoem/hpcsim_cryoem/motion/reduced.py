@@ -3,7 +3,6 @@
 import cmath
 import functools
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -36,10 +35,9 @@ def reduction(shape: tuple[int, ...], pixel_A: float) -> int:
     return max(1, min(round(wanted_A / pixel_A), side // _LEAST_SIDE))
 
 
-def spans(count: int, bytes_each: int) -> Iterator[slice]:
+def spans(count: int, bytes_each: int) -> list[slice]:
     """As many at a time as suit the device."""
-    step = max(1, hpcsim.default_context().working_bytes // bytes_each)
-    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+    return hpcsim.chunks(count, max(1, hpcsim.default_context().working_bytes // bytes_each))
 
 
 def signed(row: int, rows: int) -> int:

@@ -62,7 +62,7 @@ def aligned_sums(frames: Array, gain: Array, motion: Motion, weights: Reals) -> 
     tables = [xp.asarray(each, np.float32, order="C") for each in (factors, _lanczos())]
     mixing = xp.asarray(weights, np.float32, order="C")
     sums = xp.empty((len(weights), groups * _ROWS * width), np.float32)
-    bands, line = list(spans(groups, 4 * count * _ROWS * width)), _ROWS * width
+    bands, line = spans(groups, 4 * count * _ROWS * width), _ROWS * width
     room = xp.empty(count * bands[0].stop * line, np.float32)
     flat = frames.reshape(count, -1), gain.ravel()
     for band in bands:

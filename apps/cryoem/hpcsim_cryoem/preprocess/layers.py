@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 
+import hpcsim
 from hpcsim_cryoem.formats.mrc import Singles
 from hpcsim_cryoem.imaging.poses import Reals
 
@@ -33,8 +34,8 @@ def likeliest_heights(scores: Singles, owner: npt.NDArray[np.int32], offsets_A: 
     priors -= np.log(np.exp(priors).sum(1, keepdims=True))
     kernels, central = np.exp(priors), priors[:, :, len(steps) // 2]
     by_middle = np.zeros((len(_WIDTHS), owner.max() + 1, len(steps)))
-    for start in range(0, len(scores), _CHUNK):
-        part, own = scores[start : start + _CHUNK].astype(float), owner[start : start + _CHUNK]
+    for rows in hpcsim.chunks(len(scores), _CHUNK):
+        part, own = scores[rows].astype(float), owner[rows]
         order = np.argsort(own, kind="stable")
         micrographs, firsts = np.unique(own[order], return_index=True)
         odds = np.exp(part - part.max(1, keepdims=True))[order]
@@ -45,8 +46,7 @@ def likeliest_heights(scores: Singles, owner: npt.NDArray[np.int32], offsets_A: 
     within, between = np.unravel_index(np.argmax(evidence), np.shape(evidence))
     middles = _peaks(by_middle[within] + central[between])[owner]
     places = np.empty(len(scores))
-    for start in range(0, len(scores), _CHUNK):
-        rows = slice(start, start + _CHUNK)
+    for rows in hpcsim.chunks(len(scores), _CHUNK):
         places[rows] = _peaks(
             scores[rows] - ((steps - middles[rows, None]) / _WIDTHS[within]) ** 2 / 2
         )
