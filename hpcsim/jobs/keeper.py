@@ -81,9 +81,8 @@ class Keeper:
         items, resumed = simulation.items, bool(stored)
         if items:
             context.once(RunFolder.refuse_foreign_items, self._folder, items.files)
-            resumed = (
-                self._request.restart
-            )  # After a kill too, since the journal says what is done.
+            # After a kill too, since the journal says what is done.
+            resumed = self._request.restart
         self._on_folder(lambda folder: folder.begin(dict(opening), resumed=resumed))
         if items:
             self._output.path(JOURNAL)
