@@ -105,6 +105,7 @@ XML = [
     {"DataMode": 1, "CompressorType": 0},
     {"DataMode": 2, "BlockSize": 64, "ByteOrder": 0},
     {"DataMode": 2, "CompressorType": 0, "HeaderType": 64},
+    {"DataMode": 2, "CompressorType": 0, "EncodeAppendedData": 0, "HeaderType": 64},
     {"DataMode": 2, "CompressorType": 3, "EncodeAppendedData": 0, "HeaderType": 64},
 ]
 LEGACY = [{"FileType": kind, "FileVersion": version} for kind in (1, 2) for version in (42, 51)]
