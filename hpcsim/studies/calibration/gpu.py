@@ -24,6 +24,9 @@ _NO_SUM = 1 << 40
 _LINE_BYTES = 128
 _GRAPH_LAUNCHES = 100
 
+# A launch can take 0.3 µs longer in one capture of a graph than in another, as if by chance.
+_CAPTURES = 8
+
 
 def measure_gpu(context: Context, trials: int) -> Measured:
     """`context` is of one rank."""
@@ -126,11 +129,13 @@ class _Probes:
     def launches(self) -> Measured:
         bench, blocks = self.bench, 1 << 21
         empty = repeating(bench.launcher("empty", 1, 32))
-        graph = bench.context.device.capture(lambda: empty(_GRAPH_LAUNCHES))
+        capture = bench.context.device.capture
+        graphs = (capture(lambda: empty(_GRAPH_LAUNCHES)) for _ in range(_CAPTURES))
+        in_graphs = [1 / self._rate(Load(graph, _GRAPH_LAUNCHES)) for graph in graphs]
         return {
             "blocks_per_s": self._rate(Load(bench.launcher("empty", blocks, 32), blocks)),
             "launch_s": bench.seconds_each(empty),
-            "graph_launch_s": 1 / self._rate(Load(graph, _GRAPH_LAUNCHES)),
+            "graph_launch_s": sum(in_graphs) / _CAPTURES,
         }
 
     def host_link(self) -> Measured:
