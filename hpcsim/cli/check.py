@@ -8,11 +8,11 @@ from typing import Any
 import click
 
 from hpcsim.cli.batch import PLACEMENT, SITE, take_site
-from hpcsim.cli.options import CASE, DEVICE, PRECISION, SET
+from hpcsim.cli.options import CASE, DEVICE, OUTPUT, PRECISION, SET
 from hpcsim.devices.choice import count_gpus
 from hpcsim.errors import InputError
 from hpcsim.jobs.case import Case
-from hpcsim.jobs.pipeline import check_pipeline
+from hpcsim.jobs.pipeline import check_pipeline, has_finished
 from hpcsim.jobs.progress import warn
 from hpcsim.jobs.run import describe_machine
 from hpcsim.jobs.sizing import Size, format_bytes, size_up
@@ -30,10 +30,11 @@ _RANKS = click.Option(
 )
 
 
-@click.command(params=[CASE, SET, DEVICE, PRECISION, _RANKS, *PLACEMENT, *SITE])
+@click.command(params=[CASE, SET, OUTPUT, DEVICE, PRECISION, _RANKS, *PLACEMENT, *SITE])
 def check(
     case: str,
     changes: list[tuple[str, Any]],
+    output: str | None,
     device: str,
     precision: str,
     ranks: int | None,
@@ -51,12 +52,12 @@ def check(
     planned = ranks or nodes or ranks_per_node or threads or site != Site()
     if planned or (device == "gpu" and launched()[1] == 1 and not count_gpus()[0]):
         placement = _spread(site, ranks, nodes, ranks_per_node, threads, device)
-        loaded, ranks = load_any(case, changes), ranks or placement.ranks
+        loaded, ranks = load_any(case, changes, output), ranks or placement.ranks
         report = _report(loaded, precision, partial(_on_site, site, placement, precision, ranks))
     else:
         context = Context(device, precision)
         with context.as_default():
-            loaded = load_any(case, changes, context=context)
+            loaded = load_any(case, changes, output, context)
             report = _report(loaded, precision, partial(_here, context))
     if launched()[2] == 0:
         for lines, warnings in report:
@@ -75,11 +76,16 @@ def _report(
     if isinstance(loaded, Case):
         return [examine(loaded)]
     check_pipeline(loaded, precision)
-    report = []
+    report: list[_Findings] = []
     for stage in loaded.stages:
-        waiting = {"job": stage.case.job_label, "size": f"known after {', '.join(stage.after)}"}
-        lines, warnings = (waiting, ()) if stage.after else examine(stage.case)
-        report.append(({"stage": stage.name, **lines}, warnings))
+        lines = {"stage": stage.name, "job": stage.case.job_label}
+        if stage.after:
+            report.append((lines | {"size": f"known after {', '.join(stage.after)}"}, ()))
+        elif has_finished(stage, loaded, precision):  # Its inputs may have been archived.
+            report.append((lines | {"status": f"finished, in {stage.folder}"}, ()))
+        else:
+            found, warnings = examine(stage.case)
+            report.append((lines | found, warnings))
     return report
 
 

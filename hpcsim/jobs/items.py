@@ -14,11 +14,12 @@ from typing import Any
 
 from hpcsim.errors import Error, InputError, KernelError
 from hpcsim.jobs import signals
-from hpcsim.jobs.progress import warn
+from hpcsim.jobs.progress import some_of, warn
 from hpcsim.parallel.context import Context
 from hpcsim.parallel.farm.lanes import Outcome
 from hpcsim.parallel.farm.master import Crew, farm
 from hpcsim.storage import journal
+from hpcsim.storage.stamps import file_stamp
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,19 @@ class Item:
     """For messages, and to know it again after a restart."""
     files: Sequence[str] = ()
     """What its work writes, from the output folder. They may lie in folders of their own."""
+    source: Path | None = None
+    """The file that it reads. A restart does it again if that has changed."""
+    stamp: str = ""
+    """Likewise: a hash of whatever else its work depends on, beside the settings."""
+
+
+def _still_holds(entry: Mapping[str, Any], item: Item, folder: Path) -> bool:
+    """A source that has been archived since has not changed."""
+    return (
+        entry.get("stamp") == item.stamp
+        and all(os.path.exists(folder / name) for name in item.files)
+        and (not item.source or file_stamp(item.source) in (None, entry.get("source")))
+    )
 
 
 class Items:
@@ -58,17 +72,27 @@ class Items:
         """Asked on rank 0, with the time that the items in hand may still take."""
         self.report: Callable[[int], None] = lambda done: None
 
-    def begin(self, folder: Path) -> None:
-        """Take up the folder's journal. Items that were skipped are tried again."""
+    def begin(self, folder: Path) -> int:
+        """Collective. Take up the folder's journal, and give how many items are done.
+
+        Those that were skipped are tried again.
+        """
         self._folder = folder
-        if self._context.rank == 0:
-            done = journal.records(folder)
-            self.records = {
-                n: done[item.name]
-                for n, item in enumerate(self._items)
-                if item.name in done and all(os.path.exists(folder / f) for f in item.files)
-            }
-            journal.append(folder, [{"files": self.files}])
+        return self._context.once(self._take_up, folder)
+
+    def _take_up(self, folder: Path) -> int:
+        done, outdated = journal.records(folder), []
+        for n, item in enumerate(self._items):
+            if entry := done.pop(item.name, None):
+                if _still_holds(entry, item, folder):
+                    self.records[n] = entry["record"]
+                else:
+                    outdated.append(item.name)
+        if done:
+            warn(f"items that were done are no longer listed, and are left out: {some_of(done)}")
+        # Before their files are replaced, since the inputs may change back after a kill.
+        journal.append(folder, [{"files": self.files, "outdated": outdated}])
+        return len(self.records)
 
     def advance(self, count: int) -> int:
         """Collective. Work until `count` items are over, or a stop is due. Gives how many are."""
@@ -82,15 +106,17 @@ class Items:
             folder = self._folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
             compute = self._computing(stack)
 
-            def task(n: int, _: Context) -> tuple[str | None, str | None, str | None]:
-                paths = [folder / name for name in self._items[n].files]
+            def task(n: int, _: Context) -> tuple[str | None, ...]:
+                item = self._items[n]
+                paths = [folder / name for name in item.files]
+                source = file_stamp(item.source) if item.source else None  # First: it may grow.
                 try:
                     record, reason = compute(n, [self._read(n)], paths), None
                 except KernelError:
                     raise
                 except InputError as error:
                     record, reason = None, str(error)
-                return record, reason, signals.requested()
+                return record, source, reason, signals.requested()
 
             farm(
                 task,
@@ -138,12 +164,13 @@ class Items:
             if outcome.error is not None:
                 self._failure = self._failure or f"{name}: {outcome.error}\n{outcome.trace}".strip()
                 continue
-            record, reason, signal = outcome.result
+            record, source, reason, signal = outcome.result
             if signal:
                 signals.request(signal)
             if reason is None:
                 self.records[n] = json.loads(record)
-                entries.append({"done": name, "record": self.records[n]})
+                inputs = {"source": source, "stamp": self._items[n].stamp}
+                entries.append({"done": name, **inputs, "record": self.records[n]})
             else:
                 self.skipped[n] = reason
                 warn(f"skipped: {reason}")

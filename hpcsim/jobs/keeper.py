@@ -87,7 +87,8 @@ class Keeper:
         self._on_folder(lambda folder: folder.begin(dict(opening), resumed=resumed))
         if items:
             self._output.path(JOURNAL)
-            items.begin(self._path)
+            # The checkpoint's count may take in items that are outdated, or no longer listed.
+            simulation.clock.advance(items.begin(self._path) - simulation.clock.value)
             items.stopping = self._stop_is_due
         if stored and simulation.after_step:
             self._on_folder(lambda folder: folder.keep_only(stored.notes["files"]))

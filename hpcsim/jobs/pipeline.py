@@ -5,24 +5,28 @@ import hashlib
 import os
 import time
 from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import closing, nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from hpcsim.errors import InputError, Stopped
 from hpcsim.jobs import signals
 from hpcsim.jobs.case import PIPELINE, blaming
-from hpcsim.jobs.progress import say
+from hpcsim.jobs.progress import say, some_of
 from hpcsim.jobs.request import Request
 from hpcsim.jobs.restart import difference
 from hpcsim.jobs.run import run_case
 from hpcsim.jobs.sizing import check_precision, size_up
-from hpcsim.jobs.stages import Pipeline, Stage, absent_inputs, listed_sizes
+from hpcsim.jobs.stages import Pipeline, Stage, absent_inputs, listed_stamps, would_find
 from hpcsim.jobs.summary import identity_of, machine_of, noting_failure, plain, skipped_remark
 from hpcsim.parallel.context import Context
 from hpcsim.storage.folder import REPLACED, SUMMARY, RunFolder, read_summary
+from hpcsim.storage.journal import JOURNAL
 
 _PHASES = ("setup", "solve", "output", "total")
+_Stamps = Mapping[str, str | None]
 
 
 def check_pipeline(pipeline: Pipeline, precision: str) -> None:
@@ -47,6 +51,11 @@ def first_stages(pipeline: Pipeline) -> list[Stage]:
     return [each for each in pipeline.stages if not (each.after or read_summary(each.folder))]
 
 
+def has_finished(stage: Stage, pipeline: Pipeline, precision: str) -> bool:
+    """Whether a restart would skip this stage, which names no other."""
+    return _standing(stage, _grounds(stage, pipeline), precision)[0]
+
+
 def run_pipeline(pipeline: Pipeline, context: Context, request: Request) -> dict[str, Any]:
     """Collective. Gives every rank the contents of the pipeline's own `summary.json`."""
     speaks = context.rank == 0 and not request.quiet
@@ -61,10 +70,14 @@ def run_pipeline(pipeline: Pipeline, context: Context, request: Request) -> dict
     ):
         for number, stage in enumerate(pipeline.stages, 1):
             grounds = context.once(_grounds, stage, pipeline)
-            done, why = context.once(_standing, stage, grounds, context.precision, request)
+            done, why = False, ""
+            if request.restart:
+                done, why = context.once(_standing, stage, grounds, context.precision)
             if speaks:
                 remark = " has finished already" if done else f": {why}" * bool(why)
                 say(f"Stage {number} of {len(pipeline.stages)}, {stage.name}{remark}")
+            if why:
+                context.once(_refuse_losses, stage, pipeline, grounds)
             if not done:
                 _run_stage(stage, ledger, context, replace(request, grounds=grounds), bool(why))
             context.once(ledger.note, stage)
@@ -106,25 +119,46 @@ def _grounds(stage: Stage, pipeline: Pipeline) -> dict[str, Any]:
     """
     summaries = {name: pipeline.folder / name / SUMMARY for name in stage.after}
     after = {name: hashlib.sha256(p.read_bytes()).hexdigest() for name, p in summaries.items()}
-    return {"after": after, "listed": listed_sizes(stage, pipeline)}
+    return {"after": after, "listed": listed_stamps(stage)}
 
 
-def _new_file(earlier: dict[str, int], now: dict[str, int]) -> str | None:
-    """By names and sizes alone, so that files may move or be archived."""
-    known = Counter((os.path.basename(path), size) for path, size in earlier.items())
+def _unmatched(files: _Stamps, others: _Stamps) -> Iterator[str]:
+    """Those with no like among `others`. By names and stamps alone, so that files may move."""
+    known = Counter((os.path.basename(path), stamp) for path, stamp in others.items())
     # Those that are where they were come first, so that a namesake is not blamed.
-    for path, size in sorted(now.items(), key=lambda each: earlier.get(each[0]) != each[1]):
-        known[key := (os.path.basename(path), size)] -= 1
-        if known[key] < 0:
-            return path
-    return None
+    for path, stamp in sorted(files.items(), key=lambda each: others.get(each[0]) != each[1]):
+        known[key := (os.path.basename(path), stamp)] -= 1
+        if stamp and known[key] < 0:
+            yield path
 
 
-def _standing(
-    stage: Stage, grounds: dict[str, Any], precision: str, request: Request
-) -> tuple[bool, str]:
+def _refuse_losses(stage: Stage, pipeline: Pipeline, grounds: dict[str, Any]) -> None:
+    """Before it runs again: the files that it had, and still asks for, must not drop out."""
+    earlier, now = read_summary(stage.folder), grounds["listed"]
+    before = earlier.get("after", {})
+    remade = [
+        os.path.abspath(pipeline.folder / name)
+        for name, version in grounds["after"].items()
+        if before.get(name) != version
+    ]
+    lost = [
+        path
+        for path in _unmatched(earlier.get("listed", {}), now)
+        if not (os.path.exists(path) or any(map(Path(path).is_relative_to, remade)))
+        and (path in now or would_find(stage, Path(path)))
+    ]
+    if lost:
+        with blaming(stage.case.origin):
+            raise InputError(
+                f"it has to run again, and would lose the results of files that are gone: "
+                f"{some_of(lost)}. Put them back. To go on without them, give it a list that "
+                f"lacks them, or move {stage.folder} away"
+            )
+
+
+def _standing(stage: Stage, grounds: dict[str, Any], precision: str) -> tuple[bool, str]:
     """Whether the stage's folder holds its results, and why not if it holds those of another."""
-    if not (request.restart and (earlier := read_summary(stage.folder))):
+    if not (earlier := read_summary(stage.folder)):
         return False, ""
     if earlier["status"] == "replaced":
         return False, "its earlier results were being moved"
@@ -141,13 +175,10 @@ def _standing(
         return False, "{} was {} and is now {}".format(*found)
     if earlier.get("after", {}) != after:
         return False, "its folder holds a run from outside this pipeline"
-    # A stage that has not finished takes up new items as it goes on.
-    if (
-        finished
-        and "listed" in earlier
-        and (new := _new_file(earlier["listed"], grounds["listed"]))
-    ):
-        return False, f"{new} is new or has changed"
+    # A job over items that has not finished takes up new and changed ones as it goes on.
+    if "listed" in earlier and (finished or JOURNAL not in earlier["files"]):
+        for new in _unmatched(grounds["listed"], earlier["listed"]):
+            return False, f"{new} is new or has changed"
     return finished, ""
 
 

@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TextIO
@@ -19,6 +19,11 @@ def say(line: str, stream: TextIO | None = None) -> None:
     except OSError:
         with open(os.devnull, "w") as nowhere:
             os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def some_of(names: Collection[str]) -> str:
+    """The first three, and how many more there are."""
+    return ", ".join(list(names)[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3)
 
 
 def warn(line: str) -> None:

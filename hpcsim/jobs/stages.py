@@ -14,6 +14,7 @@ from hpcsim.jobs.case import PIPELINE, Case, Text, blaming, case_of, output_fold
 from hpcsim.jobs.discovery import find_job, suggestion
 from hpcsim.parallel.context import Context
 from hpcsim.storage.folder import REPLACED, SUMMARY
+from hpcsim.storage.stamps import file_stamp
 
 MOST_STAGES = 200
 
@@ -144,20 +145,23 @@ def _check_output(
 
 def absent_inputs(stage: Stage, pipeline: Pipeline) -> Iterator[Path]:
     """The files that its settings name, which no stage writes and which are not there."""
+    root, folders = pipeline.folder.resolve(), [each.folder.resolve() for each in pipeline.stages]
     for path in stage.case.settings.named_paths(without=stage.case.job.changeable):
-        ours = path.resolve().is_relative_to(pipeline.folder.resolve())
+        ours = path.resolve() == root or any(map(path.resolve().is_relative_to, folders))
         if not (ours or _WILDCARDS & set(str(path)) or os.path.exists(path)):
             yield path
 
 
-def listed_sizes(stage: Stage, pipeline: Pipeline) -> dict[str, int]:
-    """The bytes of the files that its job finds through lists and wildcards, outside the pipeline.
-
-    They may be terabytes of movies, so their contents are not read.
-    """
-    sizes, folder = {}, os.path.abspath(pipeline.folder)
+def listed_stamps(stage: Stage) -> dict[str, str | None]:
+    """Of the files that its job finds through lists and wildcards. None for one that is gone."""
     with suppress(InputError, OSError):  # The list is gone, or the job will say what is wrong.
-        for path in map(os.path.abspath, stage.case.job.reads(stage.case.settings)):
-            if not Path(path).is_relative_to(folder) and os.path.isfile(path):
-                sizes[path] = os.path.getsize(path)
-    return sizes
+        paths = map(os.path.abspath, stage.case.job.reads(stage.case.settings))
+        return {path: file_stamp(path) for path in paths}
+    return {}
+
+
+def would_find(stage: Stage, path: Path) -> bool:
+    """Whether one of its wildcards or folders would give this file, if it were there."""
+    named = stage.case.settings.named_paths(without=stage.case.job.changeable)
+    patterns = (os.path.abspath(each).replace("[", "[[]") for each in named)
+    return any(path.match(each) or path.parent.match(each) for each in patterns)

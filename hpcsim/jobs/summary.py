@@ -11,7 +11,7 @@ from hpcsim.errors import Error
 from hpcsim.jobs.case import Case
 from hpcsim.jobs.inputs import input_digests
 from hpcsim.jobs.job import Estimate
-from hpcsim.jobs.progress import say
+from hpcsim.jobs.progress import say, some_of
 from hpcsim.parallel.context import Context
 from hpcsim.steps.values import Counter, Reduction
 from hpcsim.storage.folder import RunFolder
@@ -141,6 +141,5 @@ def skipped_remark(summary: Mapping[str, Any], stage: str = "") -> str:
     """For the end of a line. Empty if the run skipped no item."""
     if not (names := list(summary.get("skipped", ()))):
         return ""
-    listed = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
     count = f"{len(names):,} of {summary['steps']:,}" + f" in {stage}" * bool(stage)
-    return f". Skipped {count} (summary.json says why): {listed}"
+    return f". Skipped {count} (summary.json says why): {some_of(names)}"

@@ -42,9 +42,15 @@ def _entries(folder: Path) -> Iterator[dict[str, Any]]:
                 yield entry
 
 
-def records(folder: Path) -> dict[str, Any]:
-    """What the work gave for each item that is done, by its name."""
-    return {entry["done"]: entry["record"] for entry in _entries(folder) if "done" in entry}
+def records(folder: Path) -> dict[str, dict[str, Any]]:
+    """By the name of each item that is done: its `record`, and the `source` and `stamp` it had."""
+    done: dict[str, dict[str, Any]] = {}
+    for entry in _entries(folder):
+        for name in entry.get("outdated", ()):
+            done.pop(name, None)
+        if "done" in entry:
+            done[entry["done"]] = entry
+    return done
 
 
 def item_files(folder: Path) -> list[Path]:

@@ -38,7 +38,7 @@ def setup(settings, context):
     def results(output, records):
         return {"places": list(records), "sum": sum(each["square"] for each in records.values())}
 
-    items = [hpcsim.Item(path.name, [f"deep/er/{path.name}"]) for path in inputs]
+    items = [hpcsim.Item(path.name, [f"deep/er/{path.name}"], path) for path in inputs]
     return hpcsim.Simulation.over_items(items, read, work, results, lanes=2)
 
 

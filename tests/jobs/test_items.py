@@ -48,6 +48,23 @@ def test_a_restart_after_a_stop_repeats_nothing(case):
     assert summary["results"]["sum"] == 506 - 9
 
 
+@pytest.mark.parametrize("kept", [12, 3])
+def test_a_restart_redoes_the_items_whose_sources_changed_and_no_others(case, kept, capsys):
+    folder = case.parent
+    (folder / "03.txt").write_text("stop")
+    with pytest.raises(hpcsim.Stopped):
+        hpcsim.run(case, output=folder / "out", quiet=True)
+    signals._received.clear()
+    for n in range(kept, 12):  # With 3, no more are left than the checkpoint has counted.
+        (folder / f"{n:02}.txt").unlink()
+    for n, text in enumerate(["0", "7", "20"]):  # Copied, of the same size, and grown.
+        (folder / f"{n:02}.txt").write_text(text)
+    summary = hpcsim.run(case, output=folder / "out", quiet=True, restart=True)
+    assert [worked(case).count(n) for n in range(3)] == [1, 2, 2]
+    assert summary["results"]["sum"] == 49 + 400 + sum(n * n for n in range(4, kept))
+    assert ("no longer listed" in capsys.readouterr().err) == (kept == 3)
+
+
 def test_a_journal_of_another_version_is_refused(tmp_path):
     (tmp_path / "items.jsonl").write_text('{"format": 2, "done": "a", "record": 1}')
     with pytest.raises(hpcsim.InputError, match=r"items\.jsonl is of another version"):

@@ -227,6 +227,39 @@ def test_listed_files_that_are_mended_or_new_are_taken_up(over_items):
     assert rerun(case, stages=stages) == []
 
 
+def test_listed_files_within_the_output_folder_are_compared_too(over_items):
+    case, _ = over_items
+    run(case, output=".")
+    Path("in/a.txt").write_text("4")
+    assert run(case, output=".", restart=True)["results"]["squares"]["sum"] == 16
+    with pytest.raises(hpcsim.InputError, match=r"absent\.txt is missing"):
+        run(case, {"stage.last.source": "absent.txt"}, output=".", restart=True)
+
+
+def test_a_stage_does_not_run_again_without_files_that_were_archived(over_items):
+    case, _ = over_items
+    run(case)
+    before = snapshot()
+    Path("in/a.txt").rename("a.txt")
+    Path("in/c.txt").write_text("5")
+    with pytest.raises(hpcsim.InputError, match=r"stage squares: .* gone: \S*in/a\.txt\. Put"):
+        run(case, restart=True)
+    assert snapshot() == before
+    shutil.rmtree("out/squares")
+    summary = run(case, {"stage.last.source": "@squares/deep/er/c.txt"}, restart=True)
+    assert summary["results"]["squares"]["sum"] == 25
+
+
+def test_a_file_that_is_gone_may_be_taken_off_a_list(case):
+    Path("more.txt").write_text("!")
+    run(case, {"stage.letter.listed": "more.txt"})
+    Path("more.txt").unlink()
+    Path("letter.txt").write_text("Dear writer")
+    with pytest.raises(hpcsim.InputError, match=r"gone: \S*more\.txt"):
+        run(case, {"stage.letter.listed": "more.txt"}, restart=True)
+    assert rerun(case) == ["letter", "both"]
+
+
 def test_the_summary_and_the_last_line_name_what_a_stage_skipped(over_items, capsys):
     assert run(over_items[0], quiet=False)["skipped"] == {"squares": {"b.txt": "b.txt is bad"}}
     last = capsys.readouterr().out.splitlines()[-1]

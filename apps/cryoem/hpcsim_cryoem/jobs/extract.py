@@ -1,5 +1,6 @@
 """The job `extract`: a stack of particles for each micrograph, and their STAR file."""
 
+import hashlib
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -242,6 +243,7 @@ def setup(settings: Extract, context: hpcsim.Context) -> hpcsim.Simulation:
         work,
         results,
         lane_bytes=8 * largest_pixels(series) + 2 * context.working_bytes,
+        stamp=lambda row: hashlib.sha256(centres[members[row]].tobytes()).hexdigest()[:16],
     )
 
 

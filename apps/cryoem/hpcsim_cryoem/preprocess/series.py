@@ -55,15 +55,17 @@ def over_series(
     lane_bytes: float,
     ahead: int = 1,
     most_lanes: int | None = None,
+    stamp: Callable[[int], str] = lambda row: "",
 ) -> hpcsim.Simulation:
     """As `hpcsim.Simulation.over_items`, with a file for each stem and each of `endings`.
 
     `results` gets the rows that were not skipped, and their records. `lane_bytes` is the memory
-    that the work on one takes. The job's `Estimate.steps` must be `len(series)`.
+    that the work on one takes. The job's `Estimate.steps` must be `len(series)`. `stamp` is
+    as in `hpcsim.Item`.
     """
     items = [
-        hpcsim.Item(name, [stem + ending for ending in endings])
-        for name, stem in zip(series.names, series.stems)
+        hpcsim.Item(name, [stem + ending for ending in endings], path, stamp(row))
+        for row, (name, stem, path) in enumerate(zip(series.names, series.stems, series.paths))
     ]
     lanes = int(0.8 * hpcsim.default_context().free_bytes() / max(lane_bytes, 1)) - ahead
     return hpcsim.Simulation.over_items(
