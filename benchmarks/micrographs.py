@@ -22,9 +22,9 @@ from hpcsim_cryoem.formats.micrographs import MICROGRAPH, read_micrographs
 from hpcsim_cryoem.formats.mrc import read_map, write_map
 from hpcsim_cryoem.formats.star import read_star
 from hpcsim_cryoem.preprocess.blobs import pick_blobs
-from hpcsim_cryoem.preprocess.defocus import find_ctf
 from hpcsim_cryoem.preprocess.micrograph import read_micrograph
 from hpcsim_cryoem.preprocess.peaks import Rules
+from hpcsim_cryoem.preprocess.ring_quality import find_ctf
 from scipy.spatial import KDTree
 
 import hpcsim

@@ -27,8 +27,8 @@ from hpcsim_cryoem.formats.star import read_star
 from hpcsim_cryoem.motion.camera import Camera
 from hpcsim_cryoem.motion.correction import Treatment, correct
 from hpcsim_cryoem.preprocess.blobs import pick_blobs
-from hpcsim_cryoem.preprocess.defocus import find_ctf
 from hpcsim_cryoem.preprocess.peaks import Rules
+from hpcsim_cryoem.preprocess.ring_quality import find_ctf
 
 import hpcsim
 
@@ -106,7 +106,8 @@ def memory(options):
             image = correct(frames, camera, Treatment(optics.pixel_A, dose=1)).micrograph
             context.synchronize()
             marks.append(time.perf_counter())
-            fit = find_ctf(image, optics)
+            fit, _ = find_ctf(image, optics)
+            context.synchronize()
             marks.append(time.perf_counter())
             picks = pick_blobs(image, optics.pixel_A, rules)
             rounds.append(np.diff([*marks, time.perf_counter()]))

@@ -13,14 +13,14 @@ from hpcsim_cryoem.formats.micrographs import Micrographs
 from hpcsim_cryoem.formats.mrc import read_map, write_map
 from hpcsim_cryoem.jobs.aliases import with_aliases
 from hpcsim_cryoem.jobs.flags import relion_job
-from hpcsim_cryoem.preprocess.defocus import LEAST_SIGNIFICANCE, Search, measure, spectrum_of
+from hpcsim_cryoem.preprocess.defocus import LEAST_SIGNIFICANCE, Search
 from hpcsim_cryoem.preprocess.micrograph import (
     largest_pixels,
     naming,
     open_micrograph,
     read_micrograph,
 )
-from hpcsim_cryoem.preprocess.ring_quality import assess
+from hpcsim_cryoem.preprocess.ring_quality import find_ctf
 from hpcsim_cryoem.preprocess.series import SeriesInput, over_series, written
 from hpcsim_cryoem.reports.series import by_micrograph, grey_picture, list_skipped, spread_over
 
@@ -122,28 +122,26 @@ def estimate(settings: Ctf) -> hpcsim.Estimate:
 def setup(settings: Ctf, context: hpcsim.Context) -> hpcsim.Simulation:
     series, search = settings.series, settings.search
 
-    def read(row: int) -> tuple[Array, float]:
-        path, pixel_A = series.paths[row], series.optics_of(row).pixel_A
+    def read(row: int) -> tuple[Array, float | None]:
         if settings.spectra:
-            return _read_spectrum(settings, path, pixel_A)
-        return read_micrograph(path), pixel_A
+            return _read_spectrum(settings, series.paths[row], series.optics_of(row).pixel_A)
+        return read_micrograph(series.paths[row]), None
 
-    def work(row: int, image: tuple[Array, float], paths: list[Path]) -> dict[str, Any]:
-        spectrum, pixel_A = image if settings.spectra else spectrum_of(*image, search)
+    def work(row: int, held: tuple[Array, float | None], paths: list[Path]) -> dict[str, Any]:
+        image, spectrum_pixel_A = held
         with naming(series.paths[row]):
-            rings, power = measure(spectrum, pixel_A, series.optics_of(row), search)
-            if (fit := rings.fit(power)).significance < settings.min_significance:
+            fit, quality = find_ctf(image, series.optics_of(row), search, spectrum_pixel_A)
+            if fit.significance < settings.min_significance:
                 raise hpcsim.InputError(
                     f"it shows no Thon rings that fit these optics and ranges. The best fit, at "
                     f"{fit.mean_A:,.0f} Å, is {fit.significance:.2f} standard deviations above the "
                     f"noise, and --min_significance is {settings.min_significance:g}"
                 )
-        quality = assess(spectrum, rings, power, fit)
-        write_map(paths[0], hpcsim.default_context().to_host(quality.picture), pixel_A)
+        write_map(paths[0], hpcsim.default_context().to_host(quality.picture), quality.pixel_A)
         return vars(fit) | {
             "resolution_A": quality.resolution_A,
-            "pixel_A": pixel_A,
-            "frequencies": rings.k[[0, -1]],
+            "pixel_A": quality.pixel_A,
+            "frequencies": quality.k[[0, -1]],
             "percent": np.rint(100 * np.stack([quality.observed, quality.fitted])).astype(int),
         }
 
@@ -228,7 +226,6 @@ job = with_aliases(
         implied=("is_ctffind4",),
         refused={
             "do_movie_thon_rings": "hpcsim fits sums: give RELION's spectra with --spectra",
-            "only_do_unfinished": "to go on with a run, repeat its command with --restart",
         },
         reads=lambda settings: settings.series.paths,
         extendable=(),

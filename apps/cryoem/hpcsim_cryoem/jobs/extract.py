@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 import hpcsim
 from hpcsim import Array, Flag
@@ -23,6 +23,7 @@ from hpcsim_cryoem.formats.optics import places_of
 from hpcsim_cryoem.formats.particles import ORIGINS
 from hpcsim_cryoem.formats.star import read_star, write_star
 from hpcsim_cryoem.formats.table import Table
+from hpcsim_cryoem.formats.unset import UNSET
 from hpcsim_cryoem.imaging.images import rows_in_a_batch
 from hpcsim_cryoem.jobs.aliases import with_aliases
 from hpcsim_cryoem.jobs.flags import relion_job
@@ -35,9 +36,8 @@ from hpcsim_cryoem.reports.report import Report
 from hpcsim_cryoem.reports.series import by_micrograph, list_skipped
 
 _SHOWN, _LARGEST_BOX = 19, 4096
-_UNSET = BeforeValidator(lambda value: None if value == -1 else value)
-_Box = Annotated[Annotated[int, Field(ge=8, le=_LARGEST_BOX, multiple_of=2)] | None, _UNSET]
-_Positive = Annotated[Annotated[float, Field(gt=0, le=1e5)] | None, _UNSET]
+_Box = Annotated[Annotated[int, Field(ge=8, le=_LARGEST_BOX, multiple_of=2)] | None, UNSET]
+_Positive = Annotated[Annotated[float, Field(gt=0, le=1e5)] | None, UNSET]
 _Place = Annotated[float, Field(ge=-1e5, le=1e5)]
 
 
@@ -280,7 +280,6 @@ job = with_aliases(
             "window": "give a smaller --extract_size",
             "operate_*": "hpcsim normalises only what it extracts",
             "minimum_pick_fom": "give the job pick a --min_score",
-            "only_do_unfinished": "to go on with a run, repeat its command with --restart",
         },
         reads=_reads,
         extendable=(),

@@ -53,6 +53,7 @@ _LACKING = {
 _REFUSED = {
     "continue": "to go on with a run, repeat its first command with --restart. A run of RELION's "
     "cannot be continued: give its _data.star as --i, and its map as --ref",
+    "only_do_unfinished": "to go on with a run, repeat its first command with --restart",
     **{name: f"hpcsim lacks {what}" for what, names in _LACKING.items() for name in names},
 }
 

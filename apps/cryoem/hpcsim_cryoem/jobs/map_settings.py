@@ -3,16 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 import hpcsim
 from hpcsim import Flag
+from hpcsim_cryoem.formats.unset import UNSET
 from hpcsim_cryoem.jobs.settings import FileName
 
-_Pixel = Annotated[
-    Annotated[float, Field(ge=0.01, le=1000)] | None,
-    BeforeValidator(lambda value: None if value == -1 else value),
-]
+_Pixel = Annotated[Annotated[float, Field(ge=0.01, le=1000)] | None, UNSET]
 _Resolution = Annotated[float, Field(ge=-1, le=1e5)]
 
 

@@ -218,7 +218,6 @@ _job = relion_job(
     refused={
         "*motioncor2*": "hpcsim aligns frames itself: give --use_own, or neither",
         "even_odd_split": "hpcsim lacks tomography",
-        "only_do_unfinished": "to go on with a run, repeat its first command with --restart",
         "do_at_most": "list fewer movies, or stop the run with --time-limit",
     },
     reads=lambda settings: settings.series().paths,

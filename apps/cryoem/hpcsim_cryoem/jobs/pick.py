@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 import hpcsim
 from hpcsim import Array, Flag
@@ -18,6 +18,7 @@ from hpcsim_cryoem.formats.coordinates import (
 )
 from hpcsim_cryoem.formats.micrographs import MICROGRAPH, name_from
 from hpcsim_cryoem.formats.star import write_star
+from hpcsim_cryoem.formats.unset import UNSET
 from hpcsim_cryoem.imaging.optics import even_phase, wavelength_A
 from hpcsim_cryoem.imaging.poses import Reals
 from hpcsim_cryoem.jobs.aliases import with_aliases
@@ -35,10 +36,7 @@ _NARROWEST = 0.7
 """Of a particle's diameter: its smallest view, unless that is given."""
 _ARRAYS, _SHOWN_PX = 4, 700
 
-_Length = Annotated[
-    Annotated[float, Field(gt=0, le=1e5)] | None,
-    BeforeValidator(lambda value: None if value == -1 else value),
-]
+_Length = Annotated[Annotated[float, Field(gt=0, le=1e5)] | None, UNSET]
 _Deviations = Annotated[float, Field(ge=-1e6, le=1e6)]
 
 
@@ -278,7 +276,6 @@ job = with_aliases(
         refused={
             "topaz*": "hpcsim lacks picking by a neural network",
             "*_fom_maps": "hpcsim keeps no maps of scores",
-            "only_do_unfinished": "to go on with a run, repeat its command with --restart",
         },
         reads=lambda settings: settings.listed(settings.micrographs).paths,
         extendable=(),

@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 import hpcsim
 from hpcsim import Flag
 from hpcsim_cryoem.formats.mrc import Singles, write_map
 from hpcsim_cryoem.formats.particles import ANGLES, Particles, read_particles
 from hpcsim_cryoem.formats.star import write_star
+from hpcsim_cryoem.formats.unset import UNSET
 from hpcsim_cryoem.imaging.halves import half_sets
 from hpcsim_cryoem.imaging.images import Images, require_ctf
 from hpcsim_cryoem.imaging.lattice import Lattice
@@ -28,7 +29,6 @@ from hpcsim_cryoem.reports.report import Report
 
 _HALF_MAPS = ("half1.mrc", "half2.mrc")
 _OTHER_FILES = (*_HALF_MAPS, "fsc.star")
-_ALL_IF_UNSET = BeforeValidator(lambda value: None if value == -1 else value)
 
 _SUMS_AT_THE_END = 3
 """Beside the lanes': the other half's, and the arrays of symmetry and of the transform."""
@@ -62,12 +62,12 @@ class Reconstruct(ParticleInput):
     pad: Annotated[int, Field(ge=1, le=2)] = 2
     """The oversampling of the map's transform: 1 or 2. 1 takes an eighth of the memory."""
     max_resolution_A: Annotated[
-        Annotated[float, Field(ge=0.01, le=1e5)] | None, _ALL_IF_UNSET, Flag("maxres")
+        Annotated[float, Field(ge=0.01, le=1e5)] | None, UNSET, Flag("maxres")
     ] = None
     """The finest detail to keep. Default: Nyquist's."""
-    subset: Annotated[Annotated[int, Field(ge=1, le=2)] | None, _ALL_IF_UNSET] = None
+    subset: Annotated[Annotated[int, Field(ge=1, le=2)] | None, UNSET] = None
     """Use only this half set, 1 or 2, and make no half maps."""
-    class_number: Annotated[Annotated[int, Field(ge=1)] | None, _ALL_IF_UNSET, Flag("class")] = None
+    class_number: Annotated[Annotated[int, Field(ge=1)] | None, UNSET, Flag("class")] = None
     """Use only the particles with this rlnClassNumber."""
     seed: Annotated[int, Field(ge=0, lt=2**63), Flag("random_seed")] = 0
     """Of the half sets, for a file without rlnRandomSubset."""

@@ -7,10 +7,11 @@ the one that it shows.
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
 import hpcsim
 from hpcsim import Flag
+from hpcsim_cryoem.formats.unset import UNSET, unset_is
 
 MOST_SIGNIFICANT = 128
 
@@ -27,11 +28,6 @@ def _only_one(classes: int) -> int:
     if classes != 1:
         raise ValueError(f"refine makes one map, not {classes}: class3d sorts into several")
     return classes
-
-
-def _unset_is(meaning: float | None) -> BeforeValidator:
-    """RELION writes -1 for an option that is not in use."""
-    return BeforeValidator(lambda value: meaning if value == -1 else value)
 
 
 FileName = Annotated[str, AfterValidator(_file_name)]
@@ -100,14 +96,12 @@ class Iterative(ParticleInput):
     offset_step_px: Annotated[float, Field(ge=0.05, le=100), Flag("offset_step")] = 2.0
     """Between the shifts of the coarse search."""
     max_significant: Annotated[
-        int, Field(ge=1, le=100_000), _unset_is(MOST_SIGNIFICANT), Flag("maxsig")
+        int, Field(ge=1, le=100_000), unset_is(MOST_SIGNIFICANT), Flag("maxsig")
     ] = MOST_SIGNIFICANT
     """The most coarse poses that a particle keeps for the fine search. -1 is the default."""
-    strict_highres_exp_A: Annotated[_Length | None, _unset_is(None), Flag("strict_highres_exp")] = (
-        None
-    )
+    strict_highres_exp_A: Annotated[_Length | None, UNSET, Flag("strict_highres_exp")] = None
     """The finest resolution that the alignment may use. Default: no limit."""
-    seed: Annotated[int, Field(ge=0, lt=2**63), _unset_is(0), Flag("random_seed")] = 0
+    seed: Annotated[int, Field(ge=0, lt=2**63), unset_is(0), Flag("random_seed")] = 0
     """Of all that is drawn at random."""
     solvent_mask: Path | None = None
     """A mask for the references, in place of the sphere."""
@@ -142,10 +136,10 @@ class FromReference(Iterative3D):
 
     reference: Annotated[Path, Flag("ref")]
     """The map to start from. Its grey scale does not matter."""
-    initial_low_pass_A: Annotated[float, Field(ge=0, le=1e5), _unset_is(0), Flag("ini_high")] = 60.0
+    initial_low_pass_A: Annotated[float, Field(ge=0, le=1e5), unset_is(0), Flag("ini_high")] = 60.0
     """The resolution to which the reference is filtered. 0 for none."""
     sigma_angle_deg: Annotated[
-        Annotated[float, Field(gt=0, le=180)] | None, _unset_is(None), Flag("sigma_ang")
+        Annotated[float, Field(gt=0, le=180)] | None, UNSET, Flag("sigma_ang")
     ] = None
     """Search only within 3 times this of the input's angles. Default: search all."""
 
@@ -168,7 +162,7 @@ class Refine(FromReference):
     auto_local_healpix_order: _Order = 4
     """The order from which searches are local."""
     low_resol_join_halves_A: Annotated[
-        float, Field(ge=0, le=1e5), _unset_is(0), Flag("low_resol_join_halves")
+        float, Field(ge=0, le=1e5), unset_is(0), Flag("low_resol_join_halves")
     ] = 40.0
     """The half sets share the frequencies below this resolution. 0 for none."""
     solvent_correct_fsc: bool = False

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 import hpcsim
 from hpcsim import Flag
@@ -13,11 +13,12 @@ from hpcsim_cryoem.formats.micrographs import MOVIE, Micrographs
 from hpcsim_cryoem.formats.movies import Movie, open_movie, read_image, refuse_foreign
 from hpcsim_cryoem.formats.mrc import Singles
 from hpcsim_cryoem.formats.optics import Optics
+from hpcsim_cryoem.formats.unset import unset_is
 from hpcsim_cryoem.motion.camera import clear_match, oriented, size_of
 from hpcsim_cryoem.motion.correction import Treatment, binned_shape
 from hpcsim_cryoem.preprocess.series import SeriesInput
 
-_NONE_BELOW_1 = BeforeValidator(lambda value: None if value in (0, -1) else value)
+_NONE_BELOW_1 = unset_is(None, 0)
 _Patches = Annotated[int, Field(ge=1, le=30)]
 _LEAST_FRAMES, _LEAST_SIDE = 3, 64
 _TRIED = 8

@@ -266,9 +266,3 @@ def spectrum_of(image: Array, pixel_A: float, search: Search) -> tuple[Array, fl
     """A micrograph's amplitude spectrum, and that one's pixel size."""
     coarser_A = spectrum_pixel(pixel_A, search.finest_A)
     return amplitude_spectrum(image, coarser_A / pixel_A, search.box), coarser_A
-
-
-def find_ctf(image: Array, optics: Optics, search: Search = Search()) -> Fit:
-    """Of a micrograph on the device, whose pixel size `optics` gives."""
-    rings, power = measure(*spectrum_of(image, optics.pixel_A, search), optics, search)
-    return rings.fit(power)

@@ -1,4 +1,4 @@
-"""How far a fit follows the rings, and its picture beside them."""
+"""A micrograph's CTF: the fit, how far it follows the rings, and its picture beside them."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcsim import Array
-from hpcsim_cryoem.preprocess.defocus import Fit, Reals, Rings
+from hpcsim_cryoem.imaging.optics import Optics
+from hpcsim_cryoem.preprocess.defocus import Fit, Reals, Rings, Search, measure, spectrum_of
 from hpcsim_cryoem.preprocess.thon import ring_picture
 
 _GOOD = 0.5
@@ -16,13 +17,28 @@ _GOOD = 0.5
 @dataclass(frozen=True)
 class Quality:
     resolution_A: float
+    k: Reals
+    """In 1/Å."""
     observed: Reals
-    """At `Rings.k`: the mean along the fitted rings, over its own local size."""
+    """At `k`: the mean along the fitted rings, over its own local size."""
     fitted: Reals
     picture: Array
+    pixel_A: float
+    """Of the spectrum that the picture shows."""
 
 
-def assess(spectrum: Array, rings: Rings, power: Reals, fit: Fit) -> Quality:
+def find_ctf(
+    image: Array, optics: Optics, search: Search = Search(), spectrum_pixel_A: float | None = None
+) -> tuple[Fit, Quality]:
+    """Of a micrograph on the device, or of an amplitude spectrum if its pixel size is given."""
+    if spectrum_pixel_A is None:
+        image, spectrum_pixel_A = spectrum_of(image, optics.pixel_A, search)
+    rings, power = measure(image, spectrum_pixel_A, optics, search)
+    fit = rings.fit(power)
+    return fit, _assess(image, spectrum_pixel_A, rings, power, fit)
+
+
+def _assess(spectrum: Array, pixel_A: float, rings: Rings, power: Reals, fit: Fit) -> Quality:
     """Up to the spectrum's edge, past the fitted range. `power` is from `measure`."""
     logarithm, parameters = np.log(power[:, rings.first :]), fit.parameters
     background = logarithm @ rings.background
@@ -51,7 +67,7 @@ def assess(spectrum: Array, rings: Rings, power: Reals, fit: Fit) -> Quality:
     profiles = np.stack([np.exp(background.mean(0)), spread, observed / size])
     profiles = np.pad(profiles, [(0, 0), (rings.first, 0)], "edge")
     picture = ring_picture(spectrum, profiles, _in_pixels(rings, parameters))
-    return Quality(float(1 / rings.k[last]), observed / size, fitted, picture)
+    return Quality(float(1 / rings.k[last]), rings.k, observed / size, fitted, picture, pixel_A)
 
 
 def _in_pixels(rings: Rings, parameters: Reals) -> tuple[float, ...]:

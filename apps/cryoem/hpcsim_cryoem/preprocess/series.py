@@ -4,13 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 import hpcsim
 from hpcsim import Flag
 from hpcsim_cryoem.formats.micrographs import MICROGRAPH, Micrographs, name_from, read_micrographs
-
-_UNSET = BeforeValidator(lambda value: None if value == -1 else value)
+from hpcsim_cryoem.formats.unset import UNSET
 
 
 class SeriesInput(hpcsim.Settings):
@@ -22,12 +21,12 @@ class SeriesInput(hpcsim.Settings):
     """The folder from which the paths in STAR files start. "." is the working folder, or a case
     file's own."""
     pixel_size_A: Annotated[
-        Annotated[float, Field(ge=0.01, le=1000)] | None, _UNSET, Flag("angpix")
+        Annotated[float, Field(ge=0.01, le=1000)] | None, UNSET, Flag("angpix")
     ] = None
     """For input that gives none, as the next three."""
-    voltage_kV: Annotated[
-        Annotated[float, Field(ge=1, le=3000)] | None, _UNSET, Flag("voltage")
-    ] = None
+    voltage_kV: Annotated[Annotated[float, Field(ge=1, le=3000)] | None, UNSET, Flag("voltage")] = (
+        None
+    )
     """Of the microscope."""
     cs_mm: Annotated[Annotated[float, Field(ge=0, le=100)] | None, Flag("cs")] = None
     """The spherical aberration."""
