@@ -5,6 +5,9 @@ import itertools
 import mrcfile
 import numpy as np
 import pytest
+from hpcsim_cryoem.formats.coordinates import places_in
+from hpcsim_cryoem.formats.star import read_star
+from scipy.spatial import KDTree
 
 import hpcsim
 
@@ -34,6 +37,27 @@ def frames(density):
         yield np.roll(density.transpose(order)[::-1], 1, axis=0)
 
 
+def assert_defocus_and_picks_are_true(folder):
+    """From the micrographs that `motion` has made of the drifting movies."""
+    true = read_star(folder / "microscope/true_micrographs.star")["micrographs"]
+    found = read_star(folder / "ctf/micrographs_ctf.star")["micrographs"]
+    for label in ("rlnDefocusU", "rlnDefocusV"):
+        np.testing.assert_allclose(found.numbers(label), true.numbers(label), rtol=0.01)
+    turn = found.numbers("rlnDefocusAngle") - true.numbers("rlnDefocusAngle")
+    assert abs((turn + 90) % 180 - 90).max() < 5
+
+    def places(name):
+        """The number of the movie is a third axis, along which no pick is near another."""
+        table = read_star(folder / name)["particles"]
+        movies = [1000 * int(each[-9:-4]) for each in table.text("rlnMicrographName")]
+        return np.column_stack([places_in(table), movies])
+
+    true, found = places("microscope/true_particles.star"), places("extract/particles.star")
+    right = (KDTree(found).query(true)[0] < 150 / 5 / 1.8).sum()  # A fifth of the diameter.
+    assert right >= 0.9 * len(true), "recall"
+    assert right >= 0.9 * len(found), "precision"
+
+
 def test_the_example_passes_its_check(command):
     done = command("check", "cryoem-pipeline")
     assert done.returncode == 0, done.stderr
@@ -43,6 +67,7 @@ def test_the_example_passes_its_check(command):
 @pytest.mark.long
 def test_its_map_is_within_two_shells_of_that_from_the_truth(context, tmp_path):
     results = hpcsim.run("cryoem-pipeline", FROM_THE_TRUTH, output=tmp_path, quiet=True)["results"]
+    assert_defocus_and_picks_are_true(tmp_path)
     found, true = (96 * 2.4 / results[name]["resolution_A"] for name in ("sharpen", "true_sharpen"))
     assert true < 47, "at Nyquist, the two could not differ"
     assert round(found) >= round(true) - 2
