@@ -22,6 +22,7 @@ from hpcsim_cryoem.formats.micrographs import MICROGRAPH, read_micrographs
 from hpcsim_cryoem.formats.mrc import read_map, write_map
 from hpcsim_cryoem.formats.star import read_star
 from hpcsim_cryoem.preprocess.blobs import pick_blobs
+from hpcsim_cryoem.preprocess.defocus import Search
 from hpcsim_cryoem.preprocess.micrograph import read_micrograph
 from hpcsim_cryoem.preprocess.peaks import Rules
 from hpcsim_cryoem.preprocess.ring_quality import find_ctf
@@ -92,7 +93,7 @@ def in_memory(options):
         image, optics = read_micrograph(series.paths[0]), series.optics[0]
         rules = Rules(0.7 * DIAMETER_A, DIAMETER_A)
         for name, work in (
-            ("CTF", lambda: find_ctf(image, optics)),
+            ("CTF", lambda: find_ctf(image, optics, Search())),
             ("picking", lambda: pick_blobs(image, optics.pixel_A, rules)),
         ):
             times = []

@@ -27,6 +27,7 @@ from hpcsim_cryoem.formats.star import read_star
 from hpcsim_cryoem.motion.camera import Camera
 from hpcsim_cryoem.motion.correction import Treatment, correct
 from hpcsim_cryoem.preprocess.blobs import pick_blobs
+from hpcsim_cryoem.preprocess.defocus import Search
 from hpcsim_cryoem.preprocess.peaks import Rules
 from hpcsim_cryoem.preprocess.ring_quality import find_ctf
 
@@ -106,7 +107,7 @@ def memory(options):
             image = correct(frames, camera, Treatment(optics.pixel_A, dose=1)).micrograph
             context.synchronize()
             marks.append(time.perf_counter())
-            fit, _ = find_ctf(image, optics)
+            fit, _ = find_ctf(image, optics, Search())
             context.synchronize()
             marks.append(time.perf_counter())
             picks = pick_blobs(image, optics.pixel_A, rules)

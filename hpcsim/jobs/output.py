@@ -2,7 +2,7 @@
 
 import csv
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ import numpy.typing as npt
 from hpcsim.devices.device import HostArray
 from hpcsim.errors import Error
 from hpcsim.jobs.data_sets import data_set_of
+from hpcsim.jobs.progress import some_of, warn
 from hpcsim.parallel.context import Context
 from hpcsim.parallel.field import Field
 from hpcsim.parallel.redistribute import Spread
@@ -52,6 +53,14 @@ class Output:
         if self._folder:
             self._folder.claim(name)
         return self._path / name
+
+    def warn(self, line: str, names: Sequence[str] = ()) -> None:
+        """Of what only the results show. Rank 0 prints it with the first few `names` of what it
+        concerns, and the summary's `warnings` keep it with all of them."""
+        if self._folder:
+            warn(": ".join(filter(None, [line, some_of(names)])))
+            whole = ": ".join(filter(None, [line, ", ".join(names)]))
+            self._folder.update(warnings=[*self._folder.summary.get("warnings", ()), whole])
 
     def write_fields(
         self, name: str, fields: Mapping[str, Field], cells: Cells | None = None

@@ -134,7 +134,9 @@ def test_bad_movies_are_listed_and_the_rest_go_on(motion, command, context):
         "c_small": (5, 96, 96),
         "d_one": (480, 576),
     }.items():
-        tifffile.imwrite(f"set/Movies/{name}.tif", np.zeros(shape, np.uint8))
+        tifffile.imwrite(f"set/Movies/{name}.tif", np.ones(shape, np.uint8))
+    noise = np.random.default_rng(0).poisson(12 / mrcfile.read("set/gain.mrc"), (5, 480, 576))
+    tifffile.imwrite("set/Movies/noise.tif", noise[:, ::-1].astype(np.uint8))
     flags = (
         "--i set/Movies/*.tif --angpix 2 --voltage 300 --o out/ --use_own --j 4 --bfactor 150 "
         "--gainref set/gain.mrc --dose_per_frame 3 --last_frame_sum -1 --pipeline_control out/"
@@ -142,7 +144,7 @@ def test_bad_movies_are_listed_and_the_rest_go_on(motion, command, context):
     done = command("cryoem", "motion", *flags.split(), ranks=2)
     assert done.returncode == 0, done.stderr
     assert "give --cs" in done.stderr
-    assert "Skipped 4 of 6" in done.stdout.splitlines()[-1]
+    assert "Skipped 4 of 7" in done.stdout.splitlines()[-1]
     summary = json.loads(Path("out/summary.json").read_text())
     for reason, words in zip(
         summary["skipped"].values(), ("cut short", "blank", "96 by", "1 frame")
@@ -150,8 +152,25 @@ def test_bad_movies_are_listed_and_the_rest_go_on(motion, command, context):
         assert words in reason
     assert not summary["results"]["dose_weighted"]
     listed = read_star(Path("out/corrected_micrographs.star"))["micrographs"]
-    assert listed.text("rlnMicrographName") == [f"out/Movies/movie_0000{n}.mrc" for n in (1, 2)]
+    stems = "movie_00001", "movie_00002", "noise"
+    assert listed.text("rlnMicrographName") == [f"out/Movies/{stem}.mrc" for stem in stems]
+    assert summary["results"]["unaligned"] == 1
+    assert summary["warnings"][-1].endswith("or more: set/Movies/noise.tif")
+    assert summary["warnings"][-1] in done.stderr
     assert "a_cut.tif" in Path("out/report.html").read_text()
+
+
+def test_check_takes_a_finished_pipeline_whose_movies_are_archived(motion, command):
+    Path("case.toml").write_text(
+        'job = "pipeline"\n[stage.motion]\njob = "cryoem.motion"\nmovies = "set/Movies/*1.tif"\n'
+        "pixel_size_A = 2\nvoltage_kV = 300\nlast_frame = 3"
+    )
+    hpcsim.run("case.toml", output="out", quiet=True)
+    Path("set/Movies").rename("archive")
+    done = command("check", "case.toml", "--output", "out")
+    assert "finished, in out/motion" in done.stdout, done.stderr
+    with pytest.raises(hpcsim.InputError, match=r"gone: \S*movie_00001\.tif"):
+        hpcsim.run("case.toml", {"stage.motion.last_frame": 4}, output="out", restart=True)
 
 
 def test_what_would_spoil_all_movies_stops_the_job_at_once(motion):

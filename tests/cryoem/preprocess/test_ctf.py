@@ -110,6 +110,15 @@ def test_real_files(fit, reference_data, tmp_path):
     assert table.numbers("rlnCtfMaxResolution") == pytest.approx([4.84], rel=0.15)
 
 
+def test_a_list_without_spectra_or_plain_sums_is_refused_with_the_remedy(fit, tmp_path):
+    write_star(tmp_path / "a.star", {"micrographs": {"rlnMicrographName": ["a.mrc"]}})
+    for key, flag in {"spectra": "--grouping_for_ps", "use_noDW": "--save_noDW"}.items():
+        with pytest.raises(
+            hpcsim.InputError, match=f"leave out --{key}, or run motion with {flag}"
+        ):
+            fit("a.star", **{key: True})
+
+
 def test_bad_micrographs_are_listed_and_skipped(fit, tmp_path):
     good = ice((256, 256), 2, 9000, 8000, 0)
     images = {

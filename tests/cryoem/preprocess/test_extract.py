@@ -32,7 +32,8 @@ def extract(tmp_path, context):
     rows |= {"rlnDefocusV": [9e3, 19e3], "rlnDefocusAngle": 20.0}
     write_star(tmp_path / "mics.star", {"optics": optics, "micrographs": rows})
 
-    def run(output="ours", **keys):
+    def run(output="ours", restart=False, **keys):
+        how = {"restart": restart, "overwrite": not restart}
         if not keys.keys() & {"particles", "coordinates", "coord_suffix"}:
             keys |= {"coord_dir": "AutoPick/job003", "coord_suffix": "_autopick.star"}
         keys = {"micrographs": "mics.star", "project": ".", "box_px": 48} | keys
@@ -45,7 +46,7 @@ def extract(tmp_path, context):
         }:
             keys[key] = str(tmp_path / keys[key])
         case = {"job": "cryoem.extract", **keys}
-        run.summary = hpcsim.run(case, output=tmp_path / output, overwrite=True, quiet=True)
+        run.summary = hpcsim.run(case, output=tmp_path / output, quiet=True, **how)
         return load(tmp_path, f"{output}/particles.star")
 
     return run
@@ -111,6 +112,30 @@ def test_box_files_and_plain_rows_give_slices_of_the_micrograph(extract, tmp_pat
     (tmp_path / NAMES[0]).with_suffix(".txt").write_text("100 60\n100,5 60,5\n")
     with pytest.raises(hpcsim.InputError, match=r"a\.txt, line 2"):
         extract(coord_suffix=".txt")
+
+
+@pytest.mark.parametrize("changed", ["picks", "micrograph"])
+def test_a_restart_cuts_again_what_has_changed_at_the_same_size(
+    extract, tmp_path, monkeypatch, changed
+):
+    large = np.random.default_rng(0).normal(size=(2, 400, 400)).astype("f4")
+    mrcfile.write(tmp_path / NAMES[0], large[0], overwrite=True)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("hpcsim_cryoem.jobs.extract.list_skipped", lambda *_: 1 / 0)
+        extract()  # It fails once both stacks are written.
+    other = (tmp_path / "ours/Movies/b.mrcs").stat().st_mtime_ns
+    if changed == "picks":
+        columns = dict(zip(("rlnCoordinateX", "rlnCoordinateY"), PLACES[::-1].T))
+        write_star(tmp_path / "AutoPick/job003/Movies/a_autopick.star", {"": columns})
+    else:
+        mrcfile.write(tmp_path / NAMES[0], large[1], overwrite=True)
+    assert_same(extract(restart=True), extract("fresh"))
+    assert (tmp_path / "ours/Movies/b.mrcs").stat().st_mtime_ns == other
+
+
+def test_the_mark_of_relion_3_is_refused_as_a_list_with_the_right_flags(extract):
+    with pytest.raises(hpcsim.InputError, match=r"--coord_dir \S*job003 --coord_suffix _a\.star"):
+        extract(coordinates="AutoPick/job003/coords_suffix_a.star")
 
 
 def test_a_micrograph_without_picks_gives_no_stack(extract, tmp_path):

@@ -19,11 +19,14 @@ from hpcsim_cryoem.formats.table import Table
 
 MOVIE, MICROGRAPH = "rlnMicrographMovieName", "rlnMicrographName"
 MOVIE_PIXEL, MICROGRAPH_PIXEL = "rlnMicrographOriginalPixelSize", "rlnMicrographPixelSize"
+SPECTRUM, NO_DW = "rlnCtfPowerSpectrum", "rlnMicrographNameNoDW"
 
 _FLAGS = {
     MOVIE_PIXEL: "angpix", MICROGRAPH_PIXEL: "angpix", "rlnVoltage": "voltage",
     "rlnSphericalAberration": "cs", "rlnAmplitudeContrast": "amplitude_contrast",
 }  # fmt: skip
+_OPTIONAL = {SPECTRUM: ("--spectra", "--grouping_for_ps"), NO_DW: ("--use_noDW", "--save_noDW")}
+"""The flag that asks for each of these columns, and that with which `motion` writes it."""
 _OF_A_JOB = re.compile(r".*/job\d{3,}/")
 
 
@@ -159,6 +162,11 @@ def read_micrographs(
 def _of_star(path: Path, label: str) -> tuple[Table, Table]:
     blocks, kind = read_star(path), "movies" if label == MOVIE else "micrographs"
     tables = [table for table in blocks.values() if label in table]
+    if not tables and label in _OPTIONAL and any(MICROGRAPH in each for each in blocks.values()):
+        flag, of_motion = _OPTIONAL[label]
+        raise hpcsim.InputError(
+            f"{path} has no column {label}: leave out {flag}, or run motion with {of_motion}"
+        )
     if not tables:
         raise hpcsim.InputError(
             f"{path} lists no {kind}: none of its blocks has the column {label}"

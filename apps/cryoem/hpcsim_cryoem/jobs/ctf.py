@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 import hpcsim
 from hpcsim import Array, Flag
-from hpcsim_cryoem.formats.micrographs import Micrographs
+from hpcsim_cryoem.formats.micrographs import NO_DW, SPECTRUM, Micrographs
 from hpcsim_cryoem.formats.mrc import read_map, write_map
 from hpcsim_cryoem.jobs.aliases import with_aliases
 from hpcsim_cryoem.jobs.flags import relion_job
@@ -24,7 +24,7 @@ from hpcsim_cryoem.preprocess.ring_quality import find_ctf
 from hpcsim_cryoem.preprocess.series import SeriesInput, over_series, written
 from hpcsim_cryoem.reports.series import by_micrograph, grey_picture, list_skipped, spread_over
 
-_STAR, _SPECTRUM = "micrographs_ctf.star", "rlnCtfPowerSpectrum"
+_STAR = "micrographs_ctf.star"
 _NEEDED = ("rlnVoltage", "rlnSphericalAberration", "rlnAmplitudeContrast")
 _ARRAYS = 4
 """Of a micrograph's size: itself, the next, and its transform on the way."""
@@ -83,10 +83,8 @@ class Ctf(SeriesInput):
 
     @property
     def series(self) -> Micrographs:
-        other = "rlnMicrographNameNoDW" * (
-            self.use_noDW and self.micrographs.suffix.lower() == ".star"
-        )
-        return self.listed(self.micrographs, _NEEDED, _SPECTRUM if self.spectra else other)
+        other = NO_DW * (self.use_noDW and self.micrographs.suffix.lower() == ".star")
+        return self.listed(self.micrographs, _NEEDED, SPECTRUM if self.spectra else other)
 
 
 def _read_spectrum(settings: Ctf, path: Path, listed_A: float) -> tuple[Array, float]:

@@ -95,6 +95,12 @@ class Extract(SeriesInput):
     def _has_places_and_a_box(self) -> Self:
         if sum(map(bool, (self.coordinates, self.coord_suffix, self.particles))) != 1:
             raise ValueError("give one of --coord_list, --coord_suffix and --reextract_data_star")
+        if (path := self.coordinates) and path.name.startswith("coords_suffix"):
+            suffix = path.name.removeprefix("coords_suffix")
+            raise ValueError(
+                f"{path} is no list: it marks picks for RELION 3.1. In place of --coord_list, give "
+                f"--coord_dir {path.parent} --coord_suffix {suffix}"
+            )
         if not (self.box_px or self.particle_diameter_A):
             raise ValueError(
                 "give the box in pixels as --extract_size, or --particle_diameter in Å"

@@ -14,6 +14,8 @@ from hpcsim_cryoem.formats.micrographs import (
     MICROGRAPH_PIXEL,
     MOVIE,
     MOVIE_PIXEL,
+    NO_DW,
+    SPECTRUM,
     Micrographs,
     name_from,
 )
@@ -27,11 +29,14 @@ from hpcsim_cryoem.motion.correction import correct
 from hpcsim_cryoem.motion.fit import local_shifts
 from hpcsim_cryoem.motion.reduced import reduction
 from hpcsim_cryoem.motion.settings import MotionSettings
+from hpcsim_cryoem.preprocess.micrograph import naming
 from hpcsim_cryoem.preprocess.series import over_series, written
 from hpcsim_cryoem.reports.drift import write_drift_report
 
 _LIST, _GAIN = "corrected_micrographs.star", "gain.mrc"
 _THREADS_A_LANE = 4
+_UNALIGNED_A = 5
+"""An expected error of the shifts that is as large as a drift, so that they tell nothing."""
 
 
 def _lane_bytes(settings: MotionSettings, sample: Movie, pixel_A: float) -> int:
@@ -72,9 +77,9 @@ def setup(settings: MotionSettings, context: hpcsim.Context) -> hpcsim.Simulatio
     decoders = hpcsim.closing(ThreadPoolExecutor(context.threads, "hpcsim-frames"))
     columns = {MICROGRAPH: ".mrc", "rlnMicrographMetadata": ".star"}
     if settings.save_noDW and settings.weighted:
-        columns["rlnMicrographNameNoDW"] = "_noDW.mrc"
+        columns[NO_DW] = "_noDW.mrc"
     if settings.spectrum_frames:
-        columns["rlnCtfPowerSpectrum"] = "_PS.mrc"
+        columns[SPECTRUM] = "_PS.mrc"
 
     def read(row: int) -> tuple[Movie, hpcsim.Array]:
         movie = open_movie(series.paths[row])
@@ -116,14 +121,10 @@ def _correct(
     paths: list[Path],
 ) -> dict[str, Any]:
     optics, to_host = series.optics_of(row), hpcsim.default_context().to_host
-    try:
+    with naming(movie.path):
         if frames.shape[1:] != camera.shape:
             camera = Camera(np.ones(frames.shape[1:], np.float32))
         done = correct(frames, camera, treatment := settings.treatment(optics))
-    except hpcsim.KernelError:
-        raise
-    except hpcsim.InputError as error:
-        raise hpcsim.InputError(f"{movie.path} {error}") from None
     pixel_A = optics.pixel_A * settings.bin_factor
     for path, image in zip([paths[0], *paths[2:]], (done.micrograph, done.plain)):
         if image is not None:
@@ -188,6 +189,12 @@ def _results(
         np.array([record[key] for record in records])
         for key in ("local_A", "error_A", "hot_pixels")
     )
+    if unaligned := [series.names[row] for row in np.compress(error >= _UNALIGNED_A, rows)]:
+        output.warn(
+            f"{len(unaligned):,} of {len(rows):,} movies show too little to align, so their drift "
+            f"is a guess, with an expected error of {_UNALIGNED_A} Å or more",
+            unaligned,
+        )
     drift = {"Total": total, "Early": early, "Late": total - early, "Local": local, "Error": error}
     write_drift_report(
         output.path("report.html"), series.names, rows, paths, drift, settings.first_frame
@@ -195,6 +202,7 @@ def _results(
     return {
         "micrographs": len(rows),
         "skipped": len(series) - len(rows),
+        "unaligned": len(unaligned),
         "pixel_size_A": series.optics[0].pixel_A * settings.bin_factor,
         "dose_weighted": settings.weighted,
         "mean_drift_A": float(total.mean()),

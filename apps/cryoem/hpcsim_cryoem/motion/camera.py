@@ -12,6 +12,7 @@ from hpcsim import Array
 from hpcsim_cryoem.formats.movies import Frames, read_image
 from hpcsim_cryoem.formats.mrc import Singles
 from hpcsim_cryoem.formats.text_rows import text_rows
+from hpcsim_cryoem.preprocess.micrograph import BLANK, NOT_FINITE
 
 _HOT_DEVIATIONS = 6
 _AT_ONCE = 8
@@ -101,9 +102,10 @@ class Camera:
         for start in range(0, len(frames), _AT_ONCE):
             _add_up(self.shape, total, frames[start : start + _AT_ONCE], gain)
         if not math.isfinite(whole := float(total.sum())):
-            raise hpcsim.InputError("has values that are not finite")
-        if not whole and not total.any():
-            raise hpcsim.InputError("is blank")
+            raise hpcsim.InputError(NOT_FINITE)
+        # The gain would give an even frame a pattern, so the counts themselves are asked.
+        if not (whole or total.any()) or all(each.min() == each.max() for each in frames):
+            raise hpcsim.InputError(BLANK)
         hot = xp.zeros(0, np.int64)
         if find_hot:
             sample = context.to_host(total.ravel()[:: 1 + 2 * (total.size // 200_000)])

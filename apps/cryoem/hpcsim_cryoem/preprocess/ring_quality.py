@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcsim import Array
-from hpcsim_cryoem.imaging.optics import Optics
+from hpcsim_cryoem.formats.optics import Optics
 from hpcsim_cryoem.preprocess.defocus import Fit, Reals, Rings, Search, measure, spectrum_of
 from hpcsim_cryoem.preprocess.thon import ring_picture
 
@@ -28,7 +28,7 @@ class Quality:
 
 
 def find_ctf(
-    image: Array, optics: Optics, search: Search = Search(), spectrum_pixel_A: float | None = None
+    image: Array, optics: Optics, search: Search, spectrum_pixel_A: float | None = None
 ) -> tuple[Fit, Quality]:
     """Of a micrograph on the device, or of an amplitude spectrum if its pixel size is given."""
     if spectrum_pixel_A is None:
