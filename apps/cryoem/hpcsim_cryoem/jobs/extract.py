@@ -1,12 +1,13 @@
 """The job `extract`: a stack of particles for each micrograph, and their STAR file."""
 
+import hashlib
 import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 import hpcsim
 from hpcsim import Array, Flag
@@ -22,6 +23,7 @@ from hpcsim_cryoem.formats.optics import places_of
 from hpcsim_cryoem.formats.particles import ORIGINS
 from hpcsim_cryoem.formats.star import read_star, write_star
 from hpcsim_cryoem.formats.table import Table
+from hpcsim_cryoem.formats.unset import UNSET
 from hpcsim_cryoem.imaging.images import rows_in_a_batch
 from hpcsim_cryoem.jobs.aliases import with_aliases
 from hpcsim_cryoem.jobs.flags import relion_job
@@ -34,9 +36,8 @@ from hpcsim_cryoem.reports.report import Report
 from hpcsim_cryoem.reports.series import by_micrograph, list_skipped
 
 _SHOWN, _LARGEST_BOX = 19, 4096
-_UNSET = BeforeValidator(lambda value: None if value == -1 else value)
-_Box = Annotated[Annotated[int, Field(ge=8, le=_LARGEST_BOX, multiple_of=2)] | None, _UNSET]
-_Positive = Annotated[Annotated[float, Field(gt=0, le=1e5)] | None, _UNSET]
+_Box = Annotated[Annotated[int, Field(ge=8, le=_LARGEST_BOX, multiple_of=2)] | None, UNSET]
+_Positive = Annotated[Annotated[float, Field(gt=0, le=1e5)] | None, UNSET]
 _Place = Annotated[float, Field(ge=-1e5, le=1e5)]
 
 
@@ -94,6 +95,12 @@ class Extract(SeriesInput):
     def _has_places_and_a_box(self) -> Self:
         if sum(map(bool, (self.coordinates, self.coord_suffix, self.particles))) != 1:
             raise ValueError("give one of --coord_list, --coord_suffix and --reextract_data_star")
+        if (path := self.coordinates) and path.name.startswith("coords_suffix"):
+            suffix = path.name.removeprefix("coords_suffix")
+            raise ValueError(
+                f"{path} is no list: it marks picks for RELION 3.1. In place of --coord_list, give "
+                f"--coord_dir {path.parent} --coord_suffix {suffix}"
+            )
         if not (self.box_px or self.particle_diameter_A):
             raise ValueError(
                 "give the box in pixels as --extract_size, or --particle_diameter in Å"
@@ -242,6 +249,7 @@ def setup(settings: Extract, context: hpcsim.Context) -> hpcsim.Simulation:
         work,
         results,
         lane_bytes=8 * largest_pixels(series) + 2 * context.working_bytes,
+        stamp=lambda row: hashlib.sha256(centres[members[row]].tobytes()).hexdigest()[:16],
     )
 
 
@@ -278,7 +286,6 @@ job = with_aliases(
             "window": "give a smaller --extract_size",
             "operate_*": "hpcsim normalises only what it extracts",
             "minimum_pick_fom": "give the job pick a --min_score",
-            "only_do_unfinished": "to go on with a run, repeat its command with --restart",
         },
         reads=_reads,
         extendable=(),

@@ -4,13 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 import hpcsim
 from hpcsim import Flag
 from hpcsim_cryoem.formats.micrographs import MICROGRAPH, Micrographs, name_from, read_micrographs
-
-_UNSET = BeforeValidator(lambda value: None if value == -1 else value)
+from hpcsim_cryoem.formats.unset import UNSET
 
 
 class SeriesInput(hpcsim.Settings):
@@ -22,12 +21,12 @@ class SeriesInput(hpcsim.Settings):
     """The folder from which the paths in STAR files start. "." is the working folder, or a case
     file's own."""
     pixel_size_A: Annotated[
-        Annotated[float, Field(ge=0.01, le=1000)] | None, _UNSET, Flag("angpix")
+        Annotated[float, Field(ge=0.01, le=1000)] | None, UNSET, Flag("angpix")
     ] = None
     """For input that gives none, as the next three."""
-    voltage_kV: Annotated[
-        Annotated[float, Field(ge=1, le=3000)] | None, _UNSET, Flag("voltage")
-    ] = None
+    voltage_kV: Annotated[Annotated[float, Field(ge=1, le=3000)] | None, UNSET, Flag("voltage")] = (
+        None
+    )
     """Of the microscope."""
     cs_mm: Annotated[Annotated[float, Field(ge=0, le=100)] | None, Flag("cs")] = None
     """The spherical aberration."""
@@ -55,15 +54,17 @@ def over_series(
     lane_bytes: float,
     ahead: int = 1,
     most_lanes: int | None = None,
+    stamp: Callable[[int], str] = lambda row: "",
 ) -> hpcsim.Simulation:
     """As `hpcsim.Simulation.over_items`, with a file for each stem and each of `endings`.
 
     `results` gets the rows that were not skipped, and their records. `lane_bytes` is the memory
-    that the work on one takes. The job's `Estimate.steps` must be `len(series)`.
+    that the work on one takes. The job's `Estimate.steps` must be `len(series)`. `stamp` is
+    as in `hpcsim.Item`.
     """
     items = [
-        hpcsim.Item(name, [stem + ending for ending in endings])
-        for name, stem in zip(series.names, series.stems)
+        hpcsim.Item(name, [stem + ending for ending in endings], path, stamp(row))
+        for row, (name, stem, path) in enumerate(zip(series.names, series.stems, series.paths))
     ]
     lanes = int(0.8 * hpcsim.default_context().free_bytes() / max(lane_bytes, 1)) - ahead
     return hpcsim.Simulation.over_items(
