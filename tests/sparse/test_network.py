@@ -203,7 +203,7 @@ def test_edges_beyond_the_gpus_memory_are_read_on_the_host(context, monkeypatch)
 
 
 def peeks(vertex, total, other):
-    return other[vertex + 1]
+    return other[other[vertex]]
 
 
 def halves(vertex, total):
@@ -215,7 +215,7 @@ def forgets(vertex, total):
 
 
 def overruns(vertex, total, other):
-    return other[vertex]
+    return other[total + 2]
 
 
 def test_faults_in_a_program_name_their_place(network):
@@ -240,6 +240,59 @@ def test_faults_in_a_program_name_their_place(network):
         run(halves, spare=1)
     with pytest.raises(hpcsim.InputError, match="other is not a field of this network"):
         run(peeks, other=hpcsim.IndexLayout(range(3)).field())
+
+
+def is_same(first, second):
+    return first == second
+
+
+def item(of, at):
+    return of[at]
+
+
+def started(network, body):
+    source = f"def start(vertex, ids, table):\n    {body}\n"
+    start = hpcsim.function_from_source(source, {"is_same": is_same, "item": item})
+    total, table = network.field(dtype="i4"), network.context.xp.arange(COUNT, dtype="i4")
+    program = hpcsim.VertexProgram(start=start, combine="min")
+    program(network, total, rounds=0, ids=network.ids, table=table)
+    return gathered(total)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return vertex",
+        "return 0 if vertex == 7 else 1",
+        "return 0 if vertex else 1",
+        "return is_same(vertex, 7)",
+        "return int(vertex)",
+        "return ids[vertex + 1]",
+        "return table[vertex]",
+        "return item(table, vertex)",
+        "table[vertex] = 1; return 0",
+        "table[vertex] += 1; return 0",
+    ],
+)
+def test_a_vertex_is_not_taken_for_its_number(network, body):
+    with pytest.raises(hpcsim.KernelError, match=r"line \d.*write ids\[vertex\]"):
+        started(network, body)
+
+
+@pytest.mark.mpi
+def test_a_vertex_indexes_fields_under_any_name_and_its_number_indexes_arrays(network):
+    found = started(network, "own = vertex; return table[item(ids, own)]")
+    assert np.array_equal(found, np.arange(COUNT))
+
+
+@pytest.mark.parametrize("name", ["rounds", "width", "mask", "among", "changed"])
+def test_a_parameter_cannot_be_named_as_an_option_of_the_call(network, name):
+    send = hpcsim.function_from_source(f"def send(value, weight, {name}):\n    return {name}\n")
+    with pytest.raises(hpcsim.InputError, match=f"{name} is an option of the call"):
+        if name in ("among", "changed"):
+            hpcsim.Semiring("min", send).product(network, network.field(), network.field())
+        else:
+            hpcsim.VertexProgram(send=send, combine="min")(network, network.field())
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ class Network:
 
     @functools.cached_property
     def graph(self) -> algorithms.Graph:
-        """For vertex programs, in which a vertex is its `place`."""
+        """For vertex programs, where `ids[vertex]`, not `vertex`, is a vertex's `place`."""
         adjacency = None if self.context.rank else self._named.adjacency
         return algorithms.Graph(adjacency, self.context, self._gpu_memory_bytes)
 

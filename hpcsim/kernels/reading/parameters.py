@@ -117,6 +117,15 @@ class OwnPoint(tuple[int, ...]):
     """What a point kernel's first parameter is on a grid: the offset zero."""
 
 
+class OwnPlace:
+    """A vertex program's `vertex`. It is no number, since each rank renumbers its vertices."""
+
+    description = (
+        "the vertex, which only indexes the network's fields (for its number, pass "
+        "ids=network.ids and write ids[vertex])"
+    )
+
+
 class Parameter:
     """An argument that is not a number or a tuple."""
 
@@ -223,10 +232,12 @@ class FieldParameter(Parameter):
         self.stencil = isinstance(self.launch.over, int)
 
     def get(self, index: Any) -> Any:
+        index = self.launch.own[0] if isinstance(index, OwnPlace) else index
         values = tuple(self._load(index, each) for each in range(self.type.components or 1))
         return values if self.type.components else values[0]
 
     def set(self, index: Any, value: Any, component: Any = None) -> None:
+        index = self.launch.own[0] if isinstance(index, OwnPlace) else index
         count = self.type.components
         if component is not None:
             if isinstance(component, Node):

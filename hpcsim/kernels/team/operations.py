@@ -91,7 +91,7 @@ def settle(tally: Any, value: float) -> None:
 def visit(function: Any, vertex: int | None, given: Any, named: Any, **provided: Any) -> Any:
     """Call a user's function, with checked indices, and with `vertex` as the index that it owns.
 
-    Its parameters after those `given` are taken by name from the named tuple or from `provided`.
-    Every field must hold the vertex.
+    It gets any vertex first, as an index of fields alone, and then those `given`. The rest are
+    taken by name from the named tuple or from `provided`. Every field must hold the vertex.
     """
     _outside("visit")

@@ -191,6 +191,7 @@ class _TeamReader(Reader):
         self, function: FunctionType, vertex: Any, given: Any, named: Any, **provided: Any
     ) -> Any:
         launch, known = self.launch, provided | named._asdict()
+        given = given if vertex is None else (parameters.OwnPlace(), *given)
         further = list(inspect.signature(function).parameters)[len(given) :]
         launch.trusted, launch.own = False, () if vertex is None else (vertex,)
         launch.vouched = dict.fromkeys(launch.own, False)

@@ -102,7 +102,7 @@ class VertexProgram:
             raise InputError("a dense program takes no mask: test a field in apply")
         if width is not None and not (isinstance(width, Real) and 0 < width < math.inf):
             raise InputError(f"the width must be a positive number, not {width!r}")
-        driver = self.driver(network, total, arguments, mask)
+        driver = self.driver(network, total, arguments, mask, {"rounds", "width", "mask"})
         width = float(width or 1) if total.dtype.kind == "f" else math.ceil(width or 1)
         limit = _NO_LIMIT if rounds is None else min(int(rounds), _NO_LIMIT)
         count = driver.iterate(limit, width, with_host(driver, self._along_edges))
@@ -112,9 +112,19 @@ class VertexProgram:
         return count
 
     def driver(
-        self, network: Network, total: Field, arguments: dict[str, Any], mask: Field | None
+        self,
+        network: Network,
+        total: Field,
+        arguments: dict[str, Any],
+        mask: Field | None,
+        options: set[str],
     ) -> Driver:
-        """Check a call's arguments."""
+        """Check a call's arguments. `options` are the keywords that the call keeps to itself."""
+        if taken := self._names & options:
+            raise InputError(
+                f"{min(taken)} is an option of the call, and never reaches the program's "
+                "functions: give their parameter another name"
+            )
         if missing := self._needed - set(arguments):
             raise InputError(f"the program needs {', '.join(sorted(missing))}, by name")
         if spare := set(arguments) - self._names:

@@ -87,7 +87,7 @@ def _begin_vertex(vertex: int, _: int, team: Team, run: Run) -> None:
     if vertex < run.owned:
         total = run.total[vertex]
         if rules.start is not None:
-            total = run.total[vertex] = as_item(run.total, ask(run, rules.start, vertex, vertex))
+            total = run.total[vertex] = as_item(run.total, ask(run, rules.start, vertex))
         due = not (rules.dense or rules.ordered) and total != rules.identity
         if rules.marks or rules.compensates:
             run.marks[vertex] = rules.once and due
@@ -118,7 +118,7 @@ def act(team: Team, run: Run, rows: Rows, sends: bool) -> tuple[int, int]:
 def applied(run: Run, vertex: int, total: Any) -> Any:
     if run.rules.apply is None:
         return total
-    return as_item(run.total, ask(run, run.rules.apply, vertex, vertex, total))
+    return as_item(run.total, ask(run, run.rules.apply, vertex, total))
 
 
 def act_densely(vertex: int, _: int, run: Run) -> None:

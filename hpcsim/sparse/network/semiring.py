@@ -61,7 +61,8 @@ class Semiring:
         """
         if not isinstance(x, Field) or x.components:
             raise InputError("x must be a field with no components: use network.field()")
-        driver = self._program.driver(network, y, {**arguments, "vector_x": x}, mask)
+        options = {"network", "y", "x", "mask", "among", "changed"}
+        driver = self._program.driver(network, y, {**arguments, "vector_x": x}, mask, options)
         if x.dtype != y.dtype:
             raise InputError(f"x and y must have one dtype, not {x.dtype} and {y.dtype}")
         driver.rules = varied(driver.rules, withdraws=True)

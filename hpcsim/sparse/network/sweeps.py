@@ -48,7 +48,7 @@ def sweep(team: Team, run: Run, edges: Edges, begins: bool, limit: int, pause: i
 
 def _begin_sweeps(row: int, _: int, team: Team, run: Run, rows: Rows) -> None:
     if run.rules.start is not None:
-        run.total[row] = as_item(run.total, ask(run, run.rules.start, row, row))
+        run.total[row] = as_item(run.total, ask(run, run.rules.start, row))
     if run.rules.compensates:
         run.marks[row] = 0
     act_densely(row, 0, run)
