@@ -181,9 +181,20 @@ def test_a_sparse_matrix_s_stored_zeros_are_edges_and_a_dense_one_s_are_not(cont
         assert stored.tolist() == [0, 0, 1.5, np.inf] and dense.tolist() == [-1, 1, 0, -1]
 
 
+def test_a_dense_array_s_zeros_are_edges_when_kept():
+    matrix = np.array([[0, 0, 5], [9, 0, 2], [9, 9, 0]])
+    assert hpcsim_graph.load(matrix, directed=True, zeros="keep").sssp(0).tolist() == [0, 0, 2]
+
+
+def test_the_least_tolerance_gives_the_settled_scores():
+    scores = hpcsim_graph.load(nx.cycle_graph(4)).pagerank(tolerance=5e-324)
+    assert scores == pytest.approx([0.25] * 4)
+
+
 @pytest.mark.parametrize(
     ("graph", "keys", "message"),
     [
+        (scipy.sparse.eye_array(2), {"zeros": "keep"}, "pads with zeros"),
         (scipy.sparse.eye_array(2, 3), {}, "square"),
         (np.eye(2, dtype=complex), {}, "real"),
         (nx.Graph([(1, 2, {"weight": "far"})]), {}, "not a number"),

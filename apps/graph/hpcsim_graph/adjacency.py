@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 import hpcsim
 from hpcsim import chunks, in_threads
 
-MOST_VERTICES = 2**31 - 1
+MOST_VERTICES = hpcsim.Network.MOST_VERTICES
 PIECE = 1 << 21
 """The entries that a thread sorts at a time."""
 

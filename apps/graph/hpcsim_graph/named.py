@@ -56,7 +56,7 @@ class Named:
 
 
 def matrix_edges(matrix: Any, zeros: str | None, weighted: bool) -> Edges:
-    """Of a SciPy sparse matrix, or of a dense NumPy one, whose zeros are no edges."""
+    """Of a SciPy sparse matrix, or of a dense NumPy one, whose zeros are edges only if kept."""
     import scipy.sparse
 
     if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
@@ -64,9 +64,15 @@ def matrix_edges(matrix: Any, zeros: str | None, weighted: bool) -> Edges:
     if matrix.dtype.kind not in "biuf":
         raise hpcsim.InputError(f"a graph's matrix is real, not of type {matrix.dtype}")
     check_size("the matrix", matrix.shape[0], 0)
+    if zeros == "keep" and not scipy.sparse.issparse(matrix):
+        check_size("the matrix", matrix.shape[0], matrix.size)
+        places = np.indices(matrix.shape).reshape(2, -1)
+        matrix = scipy.sparse.coo_array((np.ravel(matrix), places), matrix.shape)
     entries = scipy.sparse.coo_array(matrix)
     # Blocks and diagonals are padded with zeros that nobody stored.
     padded = getattr(matrix, "format", "") in ("bsr", "dia")
+    if padded and zeros == "keep":
+        raise hpcsim.InputError("a BSR or DIA matrix pads with zeros: to keep some, give it as CSR")
     kept = entries.data != 0 if zeros == "drop" or padded else slice(None)
     values = entries.data[kept] if weighted and matrix.dtype != np.bool_ else None
     return Edges(np.arange(matrix.shape[0]), entries.row[kept], entries.col[kept], values)

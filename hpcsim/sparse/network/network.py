@@ -15,8 +15,6 @@ from hpcsim.parallel.field import Field
 from hpcsim.parallel.index_layout import IndexLayout
 from hpcsim.sparse.network.edges import Rows, moved_to_host, placed, transposed
 
-MOST_VERTICES = 2**31 - 1
-
 ANY_ITEM: Reach = frozenset({(0, None)})
 """What an exchange is told of a field whose ghosts are all wanted."""
 
@@ -42,6 +40,8 @@ class Network:
     with the same weight. What does not fit within `gpu_memory_bytes` stays in the host's memory.
     That cap also counts the network `beside`, whose edges give way if both do not fit.
     """
+
+    MOST_VERTICES = 2**31 - 1
 
     def __init__(
         self,
@@ -172,8 +172,8 @@ def _checked(starts: Any, targets: Any, weights: Any) -> Rows:
             raise InputError(f"a network's {name} must be a list of integers")
     starts = np.ascontiguousarray(starts, np.int64)
     vertices = len(starts) - 1
-    if not 0 <= vertices <= MOST_VERTICES:
-        raise InputError(f"a network has 0 to {MOST_VERTICES:,} vertices, and one more start")
+    if not 0 <= vertices <= Network.MOST_VERTICES:
+        raise InputError(f"a network has 0 to {Network.MOST_VERTICES:,} vertices, and one more start")
     if starts[0] or starts[-1] != len(targets) or (starts[1:] < starts[:-1]).any():
         raise InputError(f"the starts must rise from 0 to {len(targets)}, the count of targets")
     if targets.size and not 0 <= targets.min() <= targets.max() < vertices:

@@ -54,7 +54,7 @@ def pagerank(
     if iterations is not None and not (isinstance(iterations, Integral) and iterations >= 0):
         raise hpcsim.InputError(f"the iterations must be a count, not {iterations!r}")
     # The change shrinks by the damping each time. What is left after so many is rounding.
-    enough = 1 + math.ceil(math.log(tolerance / 2, damping)) if damping else 1
+    enough = 1 + math.ceil(math.log(tolerance, damping) - math.log(2, damping)) if damping else 1
     network, context = graph.network, graph.context
     scores = network.field()
     count = _POWER_ITERATION(
