@@ -26,6 +26,8 @@ MTX = "%%MatrixMarket matrix "
 PATH = {(1, 2): 1, (2, 3): 1}
 WEIGHTED = {(1, 2): 0.5, (2, 3): 4}
 LETTERS = {("a", "b"): 1, ("b", "c"): 1}
+TAGGED = {("#a", "b"): 1, ("b", "c"): 1}
+THOUSANDS = {(1, 2): 1200, (2, 3): 12.5}
 RING = "".join(f"{n} {n + 1}\n" for n in range(300))
 
 
@@ -85,6 +87,32 @@ def read(tmp_path):
         ("u,v,key,metres,road\n1,2,0,.5,A1\n2,3,0,4,A2\n", WEIGHTED),
         ("from,to,cost,weight\n1,2,9,.5\n2,3,9,4\n", WEIGHTED),
         ("from,to,edge_id\n1,2,7\n2,3,8\n", PATH),
+        ("trip_id,from_station_id,to_station_id\n7,1,2\n8,2,3\n", PATH),
+        ("timestamp,src_ip,dst_ip,bytes\n99,1,2,.5\n99,2,3,4\n", WEIGHTED),
+        ("block_number,from_address,to_address\n9,a,b\n9,b,c\n", LETTERS),
+        ("year,from_city,to_city,km\n2020,1,2,.5\n2020,2,3,4\n", WEIGHTED),
+        ("to_city,from_city,km\n2,1,.5\n3,2,4\n", WEIGHTED),
+        ("cityTo,cityFrom\nb,a\nc,b\n", LETTERS),
+        ("start,end,from_stop,to_stop\n6,7,a,b\n8,9,b,c\n", LETTERS),
+        ("starttime,endtime,start_p_id,start_p,end_p_id,end_p\n6,7,1,a,2,b\n", {(1, 2): 1}),
+        ("u,v,valid_from,valid_to,source_type,target_type\na,b,6,7,x,y\nb,c,8,9,y,x\n", LETTERS),
+        ("employee_id,manager_id,km\n1,2,.5\n2,3,4\n", WEIGHTED),
+        (
+            "src_a,dst_a\nsrc_b,dst_b\nsrc_b,dst_a\n",
+            {(f"src_{s}", f"dst_{t}"): 1 for s, t in ("aa", "bb", "ba")},
+        ),
+        ('from,to\na,b\n"from","to"\nb,c\n', LETTERS),
+        ("0,1,2\na,b,1\nb,c,1\n", LETTERS),
+        ("0,1\na,b\nb,c\n", LETTERS),
+        ("#FromNodeId ToNodeId\na b\nb c\n", LETTERS),
+        ("#source,target\na,b\nb,c\n", LETTERS),
+        ("#my graph\n1 2\n#2 9\n2 3\n", PATH),
+        ("#Drug\tGene\nD1\tP1\nD1\tP2\n", {("D1", "P1"): 1, ("D1", "P2"): 1}),
+        ("1 2 {'length': 0.5, 'lanes': 2}\n2 3 {'length': 4}\n", WEIGHTED),
+        ("1,2,{'a': 1, 'weight': 0.5}\n2,3,{'weight': 4}\n", WEIGHTED),
+        ("Le Mans\tPau\t{'weight': 4}\n", {("Le Mans", "Pau"): 4}),
+        ("1;2;1.125\n2;3;0.5\n", {(1, 2): 1.125, (2, 3): 0.5}),
+        ("1;2;1,125\n2;3;4\n", {(1, 2): 1.125, (2, 3): 4}),
         (f"{2**63 - 1} {-(2**63)}\n{2**53 + 1} 0", {(2**63 - 1, -(2**63)): 1, (2**53 + 1, 0): 1}),
         (f"{2**64} {2**64 + 1}\n", {(str(2**64), str(2**64 + 1)): 1}),
         (MTX + "coordinate real general\n3 3 2\n\n% x\n1 2 .5\n2 3 4e0\n", WEIGHTED),
@@ -124,6 +152,27 @@ def test_a_file_needs_no_flag(read, text, edges):
         ("km,from,to\n.5,1,2\n4,2,3\n", "in km.*--columns 2,3", {"columns": "2,3,1"}, WEIGHTED),
         ("a,b,lanes,km\n1,2,2,.5\n2,3,2,4\n", "lanes or km", {"columns": "a,b,km"}, WEIGHTED),
         ("a,b,cost,length\n1,2,2,.5\n2,3,2,4\n", "cost or length", {"columns": "a,b"}, PATH),
+        ("date,caller,callee\n1,a,b\n1,b,c\n", "'date'.*--columns", {"columns": "2,3"}, LETTERS),
+        ("on,u,v\n2020-01-31,a,b\n2020-01-31,b,c\n", "'on'", {"columns": "u,v"}, LETTERS),
+        ("trip_id,u,v\n1,1,2\n2,2,3\n", "--columns", {"columns": "u,v"}, PATH),
+        ("line,u,v\nx,1,2\nz,2,3\n", "--columns", {"columns": "u,v"}, PATH),
+        ("u,v,from_cell,to_cell\n1,2,7,8\n2,3,7,9\n", "one pair", {"columns": "u,v"}, PATH),
+        ("t,src_port,dst_port,src_ip,dst_ip\n0,7,8,1,2\n", "one pair", {"columns": "4,5"}, None),
+        ("# id,source,target\n7,1,2\n8,2,3\n", "--columns 2,3", {"columns": "2,3"}, PATH),
+        ("0,1,2\na,b,x\nb,c,y\n", "--columns 1,2", {"columns": "1,2"}, LETTERS),
+        ("from,to,cost\n1,2,$5\n2,3,$6\n", "--columns 1,2", {"columns": "1,2"}, PATH),
+        ("1 2 {'km': 0.5}\n2 3 {'km': 4}\n", "km.*--columns", {"columns": "1,2,km"}, WEIGHTED),
+        ("1 2 {'weight': -1}\n2 3 {'weight': 4}\n", "negative", {"columns": "1,2"}, PATH),
+        ("#a,b\nb,c\n", "line 1 .*--marked", {"marked": "names", "header": False}, TAGGED),
+        ("# x\n#a b {}\nb c {}\n", "line 2 .*--marked", {"marked": "names"}, TAGGED),
+        ("#my graph\na b\nb c\n", "line 1 .*--marked", {"marked": "comments"}, LETTERS),
+        ("from,to\n#1,b\n", "line 2 .*--marked", {"marked": "names"}, {("#1", "b"): 1}),
+        ("no,from,to\n#7,1,2\nA8,2,3\n", "line 2 .*--marked", {"marked": "names"}, PATH),
+        ("1;2;1.200\n2;3;12,5\n", "line 1 .*--decimal", {"decimal": "comma"}, THOUSANDS),
+        ("1\t2\t1.200\n2\t3\t12,5\n", "line 1 .*--decimal", {"decimal": "comma"}, THOUSANDS),
+        ("1;2;1,200\n2;3;12.5\n", "line 1 .*--decimal", {"decimal": "point"}, THOUSANDS),
+        ("a;b;km\n1;2;1.050,5\n", "line 2 .*--decimal", {"decimal": "comma"}, {(1, 2): 1050.5}),
+        ("1;2;1.125\n", "line 1 .*--decimal", {"decimal": "point"}, {(1, 2): 1.125}),
         ("1 -- 2\n2 -- 3\n", "--columns 1,3", {"columns": "1,3"}, PATH),
         ("a likes b\nb knows c\n", "--columns", {"columns": "1,3"}, LETTERS),
         ("1,2,a,.5\n2,3,b,4\n", "--columns", {"columns": "1,2,4"}, WEIGHTED),
@@ -196,6 +245,40 @@ def test_a_size_beyond_the_memory_is_refused_from_the_header(read, monkeypatch):
 
 def test_weights_may_be_missing_or_negative_where_they_are_not_used(read):
     assert read("1,2,-1\n2,3,NA\n", wanted=False)[1] == PATH
+    assert read("1;2;1.200\n2;3;12,5\n", wanted=False)[1] == PATH
+    assert read("from,to,cost\n1,2,$5\n2,3,6\n", wanted=False)[1] == PATH
+    assert read("from,to,cost\n1,2,$5\n2,3,$6\n")[1] == PATH
+
+
+def test_a_flag_that_does_not_fit_the_weights_is_refused(read):
+    with pytest.raises(hpcsim.InputError, match="no edge has the attribute 'kn'"):
+        read("1 2 {'km': 3}\n", columns="1,2,kn")
+    with pytest.raises(hpcsim.InputError, match=r"line 2 .*no thousands"):
+        read("1;2;1.050,5\n2;3;12.5\n", decimal="comma")
+
+
+@pytest.mark.parametrize(
+    ("listed", "edges", "names"),
+    [
+        ("iata,name\na,A\nb,B\nc,C\n", "a,b\nb,a\n", ["a", "b", "c"]),
+        ("city,people\na,9\nb,8\n", "a,b\nb,a\n", ["a", "b"]),
+        ("station_id\n1\n2\n3\n", "1 2\n", [1, 2, 3]),
+        ("id\na\nb\n", "a b\nb a\n", ["a", "b"]),
+        ("0\na\nb\n", "a b\nb a\n", ["a", "b"]),
+        ("name\nb\n", "name,b\nb,name\n", ["b", "name"]),
+    ],
+)
+def test_a_heading_of_the_vertices_is_no_vertex(read, tmp_path, listed, edges, names):
+    (tmp_path / "nodes.csv").write_text(listed)
+    assert read(edges, header=False, vertices=tmp_path / "nodes.csv")[0] == names
+
+
+def test_a_first_vertex_with_no_edge_may_be_a_heading(read, tmp_path):
+    (path := tmp_path / "nodes.txt").write_text("city\na\nb\nc\n")
+    with pytest.raises(hpcsim.InputError, match=r"nodes\.txt, line 1 .*--vertices_header"):
+        read("a b\nb c\n", vertices=path)
+    assert read(None, vertices=path, vertices_header=True)[0] == ["a", "b", "c"]
+    assert read(None, vertices=path, vertices_header=False)[0] == ["a", "b", "c", "city"]
 
 
 @pytest.mark.parametrize(("suffix", "module"), [(".gz", gzip), (".bz2", bz2), (".xz", lzma)])

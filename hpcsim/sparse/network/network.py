@@ -173,7 +173,9 @@ def _checked(starts: Any, targets: Any, weights: Any) -> Rows:
     starts = np.ascontiguousarray(starts, np.int64)
     vertices = len(starts) - 1
     if not 0 <= vertices <= Network.MOST_VERTICES:
-        raise InputError(f"a network has 0 to {Network.MOST_VERTICES:,} vertices, and one more start")
+        raise InputError(
+            f"a network has 0 to {Network.MOST_VERTICES:,} vertices, and one more start"
+        )
     if starts[0] or starts[-1] != len(targets) or (starts[1:] < starts[:-1]).any():
         raise InputError(f"the starts must rise from 0 to {len(targets)}, the count of targets")
     if targets.size and not 0 <= targets.min() <= targets.max() < vertices:

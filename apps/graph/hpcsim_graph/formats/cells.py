@@ -1,6 +1,8 @@
 """Lines become columns of text, and columns become weights."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +19,8 @@ BLANKS = ""
 
 NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eEdD][-+]?\d+)?"
 MISSING = r"(?i)^(|na|n/a|#n/a|nan|null|none|\\N|-)$"
+_THOUSANDS = r"^[-+]?[1-9]\d{0,2}([MARKS]\d{3})+([.,]\d+)?$"
+_GROUPED = r"[-+]?\d{1,3}((\.\d{3})+,|(,\d{3})+\.)\d+"
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,18 @@ class Weighing:
     wanted: bool = True
     lengths: bool = False
     """Whether they are the lengths of edges, and so cannot be negative."""
+
+
+def is_number(cell: str) -> bool:
+    return len(cell) < 400 and bool(
+        re.fullmatch(rf"{NUMBER}|{_GROUPED}|[-+]?(?i:inf(inity)?)", cell)
+    )
+
+
+def decimal_mark(cells: list[str]) -> str | None:
+    """That of the first number whose mark cannot be one of thousands."""
+    sure = (c for c in cells if is_number(c) and not re.match(_THOUSANDS.replace("MARKS", ".,"), c))
+    return next((mark for cell in sure for mark in ".," if mark in cell), None)
 
 
 def words(lines: Lines) -> Any:
@@ -83,29 +99,43 @@ def _delimited(text: Any, separator: str, width: int, wanted: Sequence[int]) -> 
     return [pc.ascii_trim_whitespace(table[name].combine_chunks()) for name in chosen]
 
 
-def numbers(lines: Lines, cells: Any, separator: str = BLANKS) -> NDArray[np.float64]:
-    """One for each line. A missing one is NaN."""
-    try:
-        return np.asarray(cells.cast(pa.float64()))
-    except pa.ArrowInvalid:
-        pass
-    if separator != ";":
+def numbers(
+    lines: Lines, cells: Any, decimal: str | None = ".", sure: bool = False, advice: str = ""
+) -> NDArray[np.float64]:
+    """One for each line. A missing one is NaN.
+
+    If the `decimal` mark is `sure`, the other marks thousands. With None, either will do.
+    """
+    if decimal != "," or not (bytes_of(cells) == ord(".")).any():
+        with suppress(pa.ArrowInvalid):
+            return np.asarray(cells.cast(pa.float64()))
+    other = "." if decimal == "," else ","
+    if sure:
+        misplaced = rf"[{other}](\d{{0,2}}(\D|$)|\d{{4}})|^\W?0[{other}]"
+        problem = f"the weight's {other!r} marks no thousands (see --decimal)"
+        lines.refuse(pc.match_substring_regex(cells, misplaced), problem)
+        cells = pc.replace_substring(cells, other, "")
+    elif decimal:
+        # Beside a comma, a point is in doubt too.
+        marks = ".," if decimal == "." and (bytes_of(cells) == ord(",")).any() else other
         lines.refuse(
-            pc.match_substring_regex(cells, r"^[-+]?[1-9]\d{0,2},\d{3}$"),
-            "the weight's comma may mark decimals or thousands: write it with a point, or none",
+            pc.match_substring_regex(cells, _THOUSANDS.replace("MARKS", marks)),
+            "the weight's mark may be one of decimals or thousands"
+            + ": give --decimal point or --decimal comma" * bool(advice),
         )
     cells = pc.replace_substring(pc.replace_substring_regex(cells, MISSING, "nan"), ",", ".")
     cells = pc.replace_substring_regex(cells, r"([\d.])[dD]([-+]?\d)", r"\1e\2")  # Fortran's.
-    return np.asarray(
-        converted(cells, pa.float64(), lambda row: lines.error(row, "the weight is not a number"))
-    )
+    problem = f"the weight is not a number{advice}"
+    return np.asarray(converted(cells, pa.float64(), lambda row: lines.error(row, problem)))
 
 
-def weights(lines: Lines, values: NDArray[np.float64], weighing: Weighing) -> NDArray[Any] | None:
+def weights(
+    lines: Lines, values: NDArray[np.float64], weighing: Weighing, advice: str = ""
+) -> NDArray[Any] | None:
     """In single precision if that loses nothing."""
     if not weighing.wanted:
         return None
-    lines.refuse(~np.isfinite(values), "the weight is missing, or is not finite")
+    lines.refuse(~np.isfinite(values), f"the weight is missing, or is not finite{advice}")
     if weighing.lengths:
         lines.refuse(values < 0, "the weight is negative, and shortest paths need 0 or more")
     with np.errstate(over="ignore"):

@@ -1,5 +1,6 @@
 """Files with an edge on each line: SNAP's, KONECT's, CSV and Graphalytics' NAME.e."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,19 @@ import hpcsim
 from hpcsim_graph.formats.cells import BLANKS, Weighing, columns, numbers, weights
 from hpcsim_graph.formats.layout import ATTRIBUTES, find_layout
 from hpcsim_graph.formats.lines import Lines, TextFile, first_bytes
-from hpcsim_graph.formats.lookalikes import STRAY, refuse_counts, refuse_table, stray_words
+from hpcsim_graph.formats.lookalikes import (
+    STRAY,
+    refuse_comments,
+    refuse_counts,
+    refuse_marked,
+    refuse_table,
+    stray_words,
+)
 from hpcsim_graph.formats.names import Block, block_of
 from hpcsim_graph.formats.reading import Edges, Reading, joined
 from hpcsim_graph.formats.vertex_list import with_vertices
 
-_WEIGHT = r"""['"]weight['"]: (?:np\.\w+\()?(?P<weight>[^,})]*)"""
+_VALUE = r"""['"]KEY['"]: (?:np\.\w+\()?(?P<weight>[^,})]*)"""
 _SPREADSHEET_ERROR = r"^#(N/A|REF!|DIV/0!|VALUE!|NAME\?|NUM!|NULL!)"
 
 
@@ -28,22 +36,29 @@ class EdgeList:
         self.size = vertices if isinstance(vertices, int) else None, file.likely_lines()
         self.kind = "a list of edges" + " with a header" * bool(layout.header)
         self.no_lengths = None
+        ends = f"--columns {layout.ends[0] + 1},{layout.ends[1] + 1}"
+        self.advice = f" ({ends} leaves the weights out)"
+        self.attribute = _VALUE.replace("KEY", re.escape(layout.key or ""))
         if layout.text_weight or layout.rivals:
-            problem = "the column after the edges' ends holds no weights"
+            problem = "the column for weights holds no numbers"
             if layout.rivals:
                 problem = f"the weights may be in {' or '.join(layout.rivals):.200}"
             self.no_lengths = (
-                f"{file.path}: {problem}: name the ends and the weights with --columns, or give "
-                f"--columns {layout.ends[0] + 1},{layout.ends[1] + 1} for a length of 1"
+                f"{file.path}: {problem}: name the weights, as in {ends},NAME, or give {ends} "
+                "for a length of 1"
             )
+        if layout.header is None:
+            refuse_comments(file, layout, reading)
         self._block(file.head.where(file.head.numbers > layout.after))
         if reading.format is None and reading.columns is None:
             refuse_table(file, layout)
 
     def read(self) -> Edges:
+        if self.layout.key and self.reading.columns:
+            self._confirm_key()
         tails, heads, values = map(list, zip(*self.file.parse(self._block, self.layout.after)))
         names, places = with_vertices(
-            tails + heads, self.vertices, self.file.path, self.layout.separator
+            tails + heads, self.vertices, self.file.path, self.layout.separator, self.reading
         )
         if not len(names):
             raise hpcsim.InputError(f"{self.file.path} has a header, and no edges (see --header)")
@@ -64,15 +79,31 @@ class EdgeList:
     def _block(self, lines: Lines) -> tuple[Block, Block, Any]:
         layout, values = self.layout, None
         lines = self._edge_lines(lines)
-        if layout.attributes and self.weighing.wanted:
-            found = pc.struct_field(pc.extract_regex(lines.text, _WEIGHT), 0)
-            values = weights(lines, numbers(lines, found.fill_null("1")), self.weighing)
+        if layout.key and self.weighing.wanted:
+            found = pc.struct_field(pc.extract_regex(lines.text, self.attribute), 0)
+            values = self._weights(lines, found.fill_null("1"), ".")
         cells = self._cells(lines)
         for each in cells[:2] if layout.separator != BLANKS else ():
             lines.refuse(pc.equal(each, ""), "a vertex has no name")
-        if layout.weight is not None:
-            values = weights(lines, numbers(lines, cells[2], layout.separator), self.weighing)
+        # With no header, a word in place of a weight may show that a line is split wrongly.
+        if layout.weight is not None and (self.weighing.wanted or layout.header is None):
+            values = self._weights(lines, cells[2], layout.decimal)
         return block_of(cells[0]), block_of(cells[1]), values
+
+    def _weights(self, lines: Lines, cells: Any, likely: str) -> Any:
+        given = {"point": ".", "comma": ",", None: None}[self.reading.decimal]
+        decimal = given or (likely if self.weighing.wanted else None)
+        values = numbers(lines, cells, decimal, bool(given), self.advice)
+        return weights(lines, values, self.weighing, self.advice)
+
+    def _confirm_key(self) -> None:
+        def has_key(lines: Lines) -> bool:
+            return bool(lines.matching(self.attribute).any())
+
+        if not (has_key(self.file.head) or any(self.file.parse(has_key))):
+            raise hpcsim.InputError(
+                f"{self.file.path}: no edge has the attribute {self.layout.key!r:.40} (--columns)"
+            )
 
     def _cells(self, lines: Lines) -> list[Any]:
         """The sources, the targets and any weights."""
@@ -88,17 +119,17 @@ class EdgeList:
         separator = self.layout.separator
         if lines.holds("#") or lines.holds("%"):
             lines.refuse(lines.matching(_SPREADSHEET_ERROR), "a spreadsheet's error is no vertex")
-            field, gap = (f"[^{separator}]*", f"[{separator}]") if separator else (r"\S+", r"\s+")
-            tagged = rf"^[#%]\pL{field}({gap}{field}){{{min(self.layout.width - 1, 99)}}}$"
-            lines.refuse(
-                lines.matching(tagged) & (not self.layout.numeric),
-                "it may be a comment or an edge: put a space after the mark, or the name in quotes",
-            )
+            if self.reading.marked is None and not self.layout.numeric:
+                refuse_marked(lines, self.layout)
         lines = lines.without_comments()
         if separator != BLANKS and np.isin(first_bytes(lines.text), list(b",;")).any():
             lines = lines.where(~lines.matching(r"^[\s,;]*$"))  # A spreadsheet's empty rows.
-        if self.layout.header is not None:  # Files that were joined repeat it.
-            lines = lines.where(pc.not_equal(lines.text, self.layout.header))
+        if (header := self.layout.header) is not None:
+            # Files that were joined repeat it, with quotes or without.
+            bare = header.replace('"', "")
+            quoted = separator.join(f'"{cell}"' for cell in bare.split(separator or None))
+            for each in {header, bare, quoted}:
+                lines = lines.where(pc.not_equal(lines.text, each))
         return lines
 
     def _confirm_header(self, edges: Edges) -> None:

@@ -15,7 +15,7 @@ from hpcsim_graph.formats.sizes import check_size
 
 def open_graph(path: Path, reading: Reading, weighing: Weighing) -> Reader:
     """It reads only the start of the file."""
-    file = TextFile(path)
+    file = TextFile(path, reading.marked == "names")
     reader = _reader(file, reading, weighing)
     if weighing.lengths and reader.no_lengths:
         raise hpcsim.InputError(reader.no_lengths)
@@ -38,7 +38,7 @@ def _reader(file: TextFile, reading: Reading, weighing: Weighing) -> Reader:
     if format is None and any(map(BANNER.match, file.comments)):
         format = "mtx"
     if format == "mtx":
-        _refuse_unused(file, reading, "a matrix", "separator", "columns", "vertices")
+        _refuse_unused(file, reading, "a matrix", "separator", "columns", "vertices", "decimal")
         return MatrixMarket(file, reading, weighing)
     _refuse_unused(file, reading, "no matrix", "zeros")
     if file.suffix == ".v" and format is None:
@@ -47,7 +47,7 @@ def _reader(file: TextFile, reading: Reading, weighing: Weighing) -> Reader:
     if format == "graphalytics" and file.suffix != ".e" and vertices is None:
         format = "adjacency"
     if format == "adjacency" or (format is None and file.suffix in (".adj", ".adjlist")):
-        _refuse_unused(file, reading, "a list of neighbours", "separator", "columns")
+        _refuse_unused(file, reading, "a list of neighbours", "separator", "columns", "decimal")
         return NeighbourList(file, reading, vertices)
     if format is None:
         refuse_format(file)

@@ -6,24 +6,26 @@ from collections import Counter
 from dataclasses import dataclass
 
 import hpcsim
-from hpcsim_graph.formats.cells import BLANKS, MISSING, NUMBER, words
+from hpcsim_graph.formats.cells import BLANKS, MISSING, decimal_mark, is_number, words
+from hpcsim_graph.formats.headings import (
+    DATE,
+    ROW_NAMES,
+    WEIGHTS,
+    Row,
+    find_ends,
+    known_ends,
+    likely_ends,
+    plain,
+)
 from hpcsim_graph.formats.lines import Lines
 from hpcsim_graph.formats.reading import Reading
 
-Row = list[str]
-
-ATTRIBUTES = r"^(\S+\s+\S+)\s+\{.*\}\s*$"
+ATTRIBUTES = r"^([^\s{]+\s+[^\s{]+|[^\t,;|{]+[\t,;|][^\t,;|{]+)[\s,;|]+\{.*\}\s*$"
 """A line of NetworkX's `write_edgelist`."""
 
 _SEPARATORS = {"tab": "\t", ";": ";", ",": ",", "|": "|"}
-_ENDS = r"(node|vertex)?(id|name|nid)?"
-_SOURCE = re.compile(rf"(source|src|from|origin|start|sender){_ENDS}")
-_TARGET = re.compile(rf"(target|tgt|dst|dest|destination|to|end|receiver|recipient){_ENDS}")
-_NUMBERED = re.compile(r"(node|vertex|id|v|gene|protein|user|numericid)[1a] \1[2b]")
-_WEIGHTS = ("weight", "weights", "length", "distance", "cost")
-_ROW_NAMES = ("", "unnamed0", "id", "edgeid", "index")
 _TIMES = ("timestamp", "timeset", "date", "year", "start", "end")
-_NO_WEIGHTS = (*_ROW_NAMES, *_TIMES, "type", "label", "key")
+_NO_WEIGHTS = (*ROW_NAMES, *_TIMES, "type", "label", "key")
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,12 @@ class Layout:
     """Whether the column where weights are expected holds something else."""
     rivals: tuple[str, ...]
     """The headings of columns that may hold the weights, if the file does not say which does."""
+    decimal: str
+    """The weights' decimal mark, as far as the first lines show it."""
     attributes: bool
     """Whether each line ends in NetworkX's dictionary."""
+    key: str | None
+    """That of the weights in those dictionaries."""
     after: int
     """The number of the last line before the edges."""
     header: str | None
@@ -45,24 +51,22 @@ class Layout:
     """The ends of the first line, if the rest of the file may yet show it to be misjudged: as a
     header by naming them again, or as an edge by never doing so."""
     numeric: bool
-    """Whether the first edges' ends are all numbers."""
-
-
-def is_number(cell: str) -> bool:
-    return len(cell) < 400 and bool(re.fullmatch(rf"{NUMBER}|[-+]?(?i:inf(inity)?)", cell))
+    """Whether the first edges' ends and first fields are all numbers."""
 
 
 def find_layout(head: Lines, reading: Reading) -> Layout:
     attributes = bool(head.matching(ATTRIBUTES).all())
+    keys = _numeric_keys(head) if attributes else []
     head = head.rewritten(ATTRIBUTES, r"\1") if attributes else head
     filled = head.where(~head.matching(r"^[\s,;]*$"))
     if not len(filled):
         raise hpcsim.InputError(f"{head.path} has only empty fields")
     separator = _separator(filled, reading)
-    rows = _rows(filled, separator)
-    top = _first_row(rows) if reading.header is not False else 0
+    rows = rows_of(filled, separator)
+    header = False if attributes else reading.header
+    top = _first_row(rows) if header is not False else 0
     first, rest = rows[top], [row for row in rows[top + 1 :] if row != rows[top]]
-    headed, sure = (reading.header, True) if reading.header is not None else _headed(first, rest)
+    headed, sure = (header, True) if header is not None else _headed(first, rest)
     data = rest if headed else rows[top:]
     width = Counter(map(len, data or [first])).most_common(1)[0][0]
     if width < 2:
@@ -71,13 +75,21 @@ def find_layout(head: Lines, reading: Reading) -> Layout:
     # R leaves out the heading of its rows' names.
     titles = [""] * (len(first) == width - 1 > 1) + first if headed else []
     whole = [row for row in data if len(row) == width]
+    key = None
     if reading.columns is not None:
-        source, target, *chosen = _chosen(head, titles, width, reading.columns)
+        names = [each.strip() for each in reading.columns.split(",")]
+        key = names.pop() if attributes and len(names) == 3 else None
+        source, target, *chosen = _chosen(head, titles, width, names)
         weight, text_weight, rivals = next(iter(chosen), None), False, tuple[str, ...]()
     else:
         known = titles if len(titles) == width else []
-        source, target = _ends(head, known)
+        source, target = find_ends(head, known, whole)
         weight, text_weight, rivals = _weight(known, whole, width, (source, target))
+        if attributes:
+            named = [each for each in keys if each in WEIGHTS]
+            key = named[0] if len(named) == 1 else "weight"
+            rivals = () if key in keys else tuple(keys)
+    lengths = [] if weight is None else [row[weight] for row in whole]
     ends = titles if len(titles) == width else first
     return Layout(
         separator,
@@ -86,23 +98,30 @@ def find_layout(head: Lines, reading: Reading) -> Layout:
         weight,
         text_weight,
         rivals,
+        decimal_mark(lengths) or ("," if separator == ";" else "."),
         attributes,
+        key,
         int(filled.numbers[top]) - (not headed),
         filled.text[top].as_py() if headed else None,
         () if sure else tuple(ends[n] for n in (source, target) if n < len(ends)),
-        all(is_number(row[n]) for row in whole for n in (source, target)),
+        bool(whole) and all(is_number(row[n]) for row in whole for n in (0, source, target)),
     )
+
+
+def _numeric_keys(head: Lines) -> list[str]:
+    text = "\n".join(head.text.to_pylist())
+    return sorted(set(re.findall(r"""['"]([^'"\n]*)['"]: (?:np\.\w+\()?[-\d]""", text)))
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or bool(re.fullmatch(DATE, cell))
 
 
 def _is_missing(cell: str) -> bool:
     return bool(re.match(MISSING, cell))
 
 
-def _plain(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.lower())
-
-
-def _rows(lines: Lines, separator: str) -> list[Row]:
+def rows_of(lines: Lines, separator: str) -> list[Row]:
     if separator == BLANKS:
         return words(lines).to_pylist()
     try:
@@ -121,15 +140,15 @@ def _separator(head: Lines, reading: Reading) -> str:
     blanks = " " if head.matching(r'^"[^"]*" | "').any() else BLANKS
     if reading.separator == "space" or reading.format == "snap":
         return blanks
-    tried = {each: _rows(head, each) for each in _SEPARATORS.values() if head.holds(each)}
+    tried = {each: rows_of(head, each) for each in _SEPARATORS.values() if head.holds(each)}
     fitting = [each for each, rows in tried.items() if _splits(rows)]
     if fitting[:1] == ["\t"]:
         # Programs mix tabs and spaces between numbers.
-        plain = (
-            all(len(row) > 1 and all(map(is_number, row)) for row in _rows(head, BLANKS))
+        mixed = (
+            all(len(row) > 1 and all(map(is_number, row)) for row in rows_of(head, BLANKS))
             and not head.matching(r"^\t|\t\t").any()
         )
-        return BLANKS if plain else "\t"
+        return BLANKS if mixed else "\t"
     if len(fitting) > 1:
         # A header, or one name with no comma, shows which is the separator.
         even = [each for each in fitting if len(set(map(len, tried[each]))) == 1]
@@ -157,24 +176,11 @@ def _splits(rows: list[Row]) -> bool:
 def _first_row(rows: list[Row]) -> int:
     """Titles may stand above headings that are known."""
     for number, row in enumerate(rows[:10]):
-        if _known_ends(row):
+        if likely_ends(row):
             return number
         if sum(map(bool, row)) > 1:
             break
     return 0
-
-
-def _known_ends(row: Row) -> tuple[int, int] | None:
-    titles = list(map(_plain, row))
-    # Further right than in id,start,end, these two are times.
-    timed = "end" in titles[3:] or "start" in titles[2:]
-    order = [n for n, title in enumerate(titles) if not (timed and title in ("start", "end"))]
-    sources = [n for n in order if _SOURCE.fullmatch(titles[n])]
-    targets = [n for n in order if _TARGET.fullmatch(titles[n])]
-    if sources and targets:
-        return sources[0], targets[0]
-    pairs = (n for n in range(len(titles) - 1) if _NUMBERED.fullmatch(" ".join(titles[n : n + 2])))
-    return next(((n, n + 1) for n in pairs), None)
 
 
 def _headed(first: Row, rest: list[Row]) -> tuple[bool, bool]:
@@ -182,53 +188,45 @@ def _headed(first: Row, rest: list[Row]) -> tuple[bool, bool]:
     numeric = [
         n
         for n in range(len(first))
-        if 2 * sum(n < len(row) and is_number(row[n]) for row in rest) > len(rest)
+        if 2 * sum(n < len(row) and _is_value(row[n]) for row in rest) > len(rest)
     ]
     if len(first) > 2 and not first[0] and len({row[0] for row in rest}) == len(rest):
         # Above the names of rows, from pandas or R.
         return True, True
-    if all(map(is_number, first[:2])) or any(is_number(first[n]) for n in numeric if n > 1):
+    worded = (not any(is_number(cell) for row in rest for cell in row[n : n + 1]) for n in (0, 1))
+    if first == list(map(str, range(len(first)))) and len(first) > 1 and rest and any(worded):
+        # What pandas writes above columns that have no names.
+        return True, False
+    if all(map(is_number, first[:2])) or any(_is_value(first[n]) for n in numeric if n > 1):
         return False, True
     if not any(map(str.isalpha, "".join(first))):
         return False, True
-    if _known_ends(first):
+    # Names such as src_a and dst_a pair as headings do, but on other lines too.
+    if known_ends(first) or (likely_ends(first) and not any(map(likely_ends, rest))):
         return True, bool(numeric)
-    titled = [n for n in numeric if not is_number(first[n]) and not _is_missing(first[n])]
+    titled = [n for n in numeric if not _is_value(first[n]) and not _is_missing(first[n])]
     recurs = any(name in row[:2] for row in rest for name in first[:2])
     headed = not recurs and not any(map(is_number, first[:2])) and bool(titled)
     return headed, headed and titled != [0] and titled != [1]
-
-
-def _ends(head: Lines, titles: Row) -> tuple[int, int]:
-    if known := _known_ends(titles):
-        return known
-    if len(titles) < 3:
-        return 0, 1
-    indexed = titles[0] in ("", "Unnamed: 0")
-    free = [n for n in range(indexed, len(titles)) if _plain(titles[n]) not in _WEIGHTS]
-    if len(free) > 2 and _plain(titles[free[0]]) in _ROW_NAMES:
-        raise hpcsim.InputError(
-            f"{head.path}: its column {titles[free[0]]!r:.40} may name edges or vertices: say "
-            f"which of {', '.join(titles):.200} are the edges' ends, with --columns"
-        )
-    return (free[0], free[1]) if len(free) > 1 else (indexed, indexed + 1)
 
 
 def _weight(
     titles: Row, rows: list[Row], width: int, ends: tuple[int, int]
 ) -> tuple[int | None, bool, tuple[str, ...]]:
     """A `Layout`'s `weight`, `text_weight` and `rivals`."""
-    plain = list(map(_plain, titles))
-    spare = [n for n in range(width) if n not in ends] if plain else [2] * (width > 2)
-    named = [n for n in spare if plain and plain[n] in _WEIGHTS]
-    found = [n for n in named if plain[n] == _WEIGHTS[0]] or named
+    names = list(map(plain, titles))
+    spare = [n for n in range(width) if n not in ends] if names else [2] * (width > 2)
+    named = [n for n in spare if names and names[n] in WEIGHTS]
+    found = [n for n in named if names[n] == WEIGHTS[0]] or named
     if len(found) == 1:
-        return found[0], False, ()
+        held = [row[found[0]] for row in rows if not _is_missing(row[found[0]])]
+        worded = bool(held) and not any(re.fullmatch(r"[-+\d.,eEdD]+", cell) for cell in held)
+        return None if worded else found[0], worded, ()
     if not found:
         cells = {
             n: [row[n] for row in rows if not _is_missing(row[n])]
             for n in spare
-            if not (plain and plain[n] in _NO_WEIGHTS)
+            if not (names and names[n] in _NO_WEIGHTS)
         }
         filled = [n for n in cells if cells[n]]
         found = [n for n in filled if 2 * sum(map(is_number, cells[n])) >= len(cells[n])]
@@ -240,10 +238,12 @@ def _weight(
     return None, False, tuple(titles[n] for n in found)
 
 
-def _chosen(head: Lines, titles: Row, width: int, columns: str) -> list[int]:
-    chosen = [_column(head, each.strip(), titles, width) for each in columns.split(",")]
+def _chosen(head: Lines, titles: Row, width: int, names: Row) -> list[int]:
+    # Headings may be numbers too, as pandas' are from 0.
+    counted = set(names) <= set(map(str, range(1, width + 1)))
+    chosen = [_column(head, each, [] if counted else titles, width) for each in names]
     if len(chosen) not in (2, 3) or len(set(chosen)) < len(chosen):
-        raise hpcsim.InputError(f"--columns takes two or three columns, not {columns}")
+        raise hpcsim.InputError(f"--columns takes two or three columns, not {','.join(names)}")
     return chosen
 
 

@@ -48,13 +48,17 @@ class Lines:
     path: Path
     text: Any
     numbers: NDArray[np.int64]
+    marked_names: bool = False
+    """Whether a name may start with # or %, so that a comment needs a blank after its mark."""
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def where(self, kept: Any) -> "Lines":
         kept = np.asarray(kept)
-        return self if kept.all() else Lines(self.path, self.text.filter(kept), self.numbers[kept])
+        if kept.all():
+            return self
+        return replace(self, text=self.text.filter(kept), numbers=self.numbers[kept])
 
     def holds(self, character: str) -> bool:
         return bool((bytes_of(self.text) == ord(character)).any())
@@ -77,7 +81,9 @@ class Lines:
     def without_comments(self) -> "Lines":
         """All that is left is UTF-8."""
         firsts = first_bytes(self.text)
-        if (firsts == ord("\t")).any():
+        if self.marked_names:
+            lines = self.where(~self.matching(r"^[\s\v]*([#%]+(\s|$)|$)"))
+        elif (firsts == ord("\t")).any():
             lines = self.where(~self.matching(r"^[\s\v]*([#%]|$)"))
         else:
             lines = self.where((firsts != ord("#")) & (firsts != ord("%")))
@@ -124,8 +130,8 @@ def converted(cells: Any, kind: Any, error: Callable[[int], Exception]) -> Any:
 class TextFile:
     """Making one reads only the start of the file. Lines lose their outer spaces."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, marked_names: bool = False) -> None:
+        self.path, self.marked_names = path, marked_names
         if not path.is_file():
             kind = "is not a plain file" if path.exists() else "does not exist"
             raise hpcsim.InputError(f"{path} {kind}")
@@ -134,6 +140,7 @@ class TextFile:
         self.bytes = path.stat().st_size
         self.comments: list[str] = []
         """Those before the first line of `head`."""
+        comment_numbers: list[int] = []
         texts: list[Any] = []
         numbers: list[NDArray[np.int64]] = []
         with closing(self._blocks(HEAD_BYTES)) as blocks:
@@ -144,6 +151,7 @@ class TextFile:
                     above = lines.where(lines.numbers < data.numbers.min(initial=2**62))
                     raw = above.text[:HEAD_LINES].view(pa.binary()).to_pylist()
                     self.comments += [each.decode(errors="replace") for each in raw]
+                    comment_numbers += above.numbers[:HEAD_LINES].tolist()
                 texts.append(data.text)
                 numbers.append(data.numbers)
                 if sum(map(len, numbers)) >= HEAD_LINES or sum(t.nbytes for t in texts) > 1 << 22:
@@ -154,6 +162,7 @@ class TextFile:
             path, pa.concat_arrays(texts)[:HEAD_LINES], np.concatenate(numbers)[:HEAD_LINES]
         )
         """The first lines that are no comments."""
+        self.above = Lines(path, pa.array(self.comments, pa.string()), np.array(comment_numbers))
 
     def parse(self, function: Callable[[Lines], T], after: int = 0) -> list[T]:
         """Call `function` on each block of the lines past the number `after`, comments too."""
@@ -221,7 +230,8 @@ class TextFile:
         count = len(offsets) - 1
         text = pa.StringArray.from_buffers(count, pa.py_buffer(offsets), pa.py_buffer(block))
         # Tabs may bound an empty cell. Old programs end a file with Ctrl-Z.
-        lines = Lines(self.path, pc.ascii_trim(text, " \r\n\f\v\x1a"), first + np.arange(count))
+        text = pc.ascii_trim(text, " \r\n\f\v\x1a")
+        lines = Lines(self.path, text, first + np.arange(count), self.marked_names)
         return lines.where(np.diff(offsets_of(lines.text)) > 0)
 
 

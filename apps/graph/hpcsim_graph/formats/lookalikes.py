@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import hpcsim
-from hpcsim_graph.formats.cells import columns
-from hpcsim_graph.formats.layout import Layout, is_number
-from hpcsim_graph.formats.lines import HEAD_LINES, TextFile
-from hpcsim_graph.formats.reading import Edges
+from hpcsim_graph.formats.cells import columns, is_number
+from hpcsim_graph.formats.headings import likely_ends
+from hpcsim_graph.formats.layout import ATTRIBUTES, Layout, rows_of
+from hpcsim_graph.formats.lines import HEAD_LINES, Lines, TextFile
+from hpcsim_graph.formats.reading import Edges, Reading
 
 Rows = list[tuple[str, ...]]
 
@@ -41,6 +42,44 @@ def refuse_format(file: TextFile) -> None:
             f"{file.path} is bipartite, so one number names a different vertex in each column. "
             "To take them as the same, give --format edges"
         )
+
+
+def refuse_marked(lines: Lines, layout: Layout) -> None:
+    """Lines that would be edges, but that they start as comments do."""
+    separator = layout.separator
+    field, gap = (
+        (f'("[^"]*"|[^{separator}]*)', f"[{separator}]") if separator else (r"\S*", r"\s+\S")
+    )
+    others = f"({gap}{field}){{{min(layout.width - 1, 99)}}}"
+    lines = lines.rewritten(ATTRIBUTES, r"\1") if layout.attributes else lines
+    lines.refuse(
+        lines.matching(rf"^[#%][^\s#%{separator}]{field}{others}$"),
+        "it may be a comment or an edge: give --marked comments or --marked names",
+    )
+
+
+def refuse_comments(file: TextFile, layout: Layout, reading: Reading) -> None:
+    """Those above a list with no header may be its first edges, or head its columns otherwise."""
+    rows = rows_of(file.above.rewritten(r"^[#%]+\s*", ""), layout.separator)
+    if rows and len(rows[-1]) == layout.width and reading.columns is None:
+        ends = likely_ends(rows[-1]) or layout.ends
+        if ends != layout.ends:
+            raise file.above.error(
+                len(rows) - 1,
+                f"it may head the columns (--columns {ends[0] + 1},{ends[1] + 1}), or be a "
+                "comment alone (--columns 1,2)",
+            )
+    if rows and reading.marked is None and not layout.numeric:
+        # Words above codes, such as #Drug Gene, are headings too.
+        below = zip(*rows_of(file.head, layout.separator))
+        coded = not layout.attributes and any(
+            all(re.search(r"\d", cell) for cell in column) for column in below
+        )
+        headings = [
+            bool(likely_ends(row) or (coded and not re.search(r"[\d#%]", "".join(row))))
+            for row in rows
+        ]
+        refuse_marked(file.above.where(~np.array(headings)), layout)
 
 
 def refuse_table(file: TextFile, layout: Layout) -> None:

@@ -27,7 +27,7 @@ class NeighbourList:
 
     def read(self) -> Edges:
         blocks, widths = zip(*self.file.parse(_block, self.after))
-        names, places = with_vertices(blocks, self.vertices, self.file.path, BLANKS)
+        names, places = with_vertices(blocks, self.vertices, self.file.path, BLANKS, self.reading)
         # Each vertex is also given as its own first neighbour, and such loops are dropped later.
         sources = [np.repeat(ends[np.cumsum(n) - n], n) for ends, n in zip(places, widths)]
         edges = Edges(names, joined(sources), joined(places), None)

@@ -35,6 +35,12 @@ class Reading(hpcsim.Settings):
     "from,to,km" or "2,3"."""
     vertices: int | Path | None = None
     """For vertices with no edge: a file that names a vertex on each line, or their number."""
+    vertices_header: Annotated[bool | None, pydantic.BeforeValidator(_yes_or_no)] = None
+    """Whether the first line of the file of vertices holds headings: true or false."""
+    marked: Literal["comments", "names"] | None = None
+    """What lines start with # or % and then no blank: comments, or names (such as #tag)."""
+    decimal: Literal["point", "comma"] | None = None
+    """The decimal mark of an edge list's weights: point or comma. The other marks thousands."""
     text_names: bool = False
     """Whether words among names that are mostly numbers are meant, and are no slips."""
     zeros: Literal["keep", "drop"] | None = None

@@ -1,5 +1,6 @@
 """The vertices that an edge list leaves out: those of a file that names them, or of a count."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,21 +11,26 @@ from numpy.typing import NDArray
 
 import hpcsim
 from hpcsim import in_threads
-from hpcsim_graph.formats.cells import BLANKS, columns
-from hpcsim_graph.formats.layout import is_number
+from hpcsim_graph.formats.cells import BLANKS, MISSING, columns, is_number
+from hpcsim_graph.formats.headings import plain
 from hpcsim_graph.formats.lines import Lines, TextFile
 from hpcsim_graph.formats.names import Block, block_of, numbered
-from hpcsim_graph.formats.reading import joined
+from hpcsim_graph.formats.reading import Reading, joined
 
-_HEADINGS = {"id", "name", "node", "vertex", "node_id", "vertex_id", "nodeid", "label"}
+_HEADING = r"(node|vertex)?(id|name|label)|nodes?|vertex|vertices"
 
 
 def with_vertices(
-    ends: Sequence[Block], vertices: int | Path | None, origin: Path, separator: str
+    ends: Sequence[Block],
+    vertices: int | Path | None,
+    origin: Path,
+    separator: str,
+    reading: Reading,
 ) -> tuple[NDArray[Any], list[NDArray[np.int32]]]:
     """Like `numbered`, for the ends of the edges in the file `origin`."""
     if isinstance(vertices, Path):
-        listed = _listed(TextFile(vertices), separator)
+        file = TextFile(vertices, reading.marked == "names")
+        listed = _listed(file, separator, reading.vertices_header, ends)
         names, places = numbered([*ends, *listed])
         known = np.zeros(len(names), np.bool_)
         known[joined(places[len(ends) :])] = True
@@ -57,17 +63,18 @@ def _first_name(names: NDArray[Any], count: int, origin: Path) -> int:
     )
 
 
-def _listed(file: TextFile, separator: str) -> list[Block]:
+def _listed(
+    file: TextFile, separator: str, headed: bool | None, ends: Sequence[Block]
+) -> list[Block]:
     """The first field of each line, split as the edges are."""
     head = file.head
     if separator == BLANKS and head.matching(r"^\S*,").all():
         separator = ","
     bare = head.rewritten('"[^"]*"', "x").text[-1].as_py()
     width = len(bare.split(separator or None))
-    first = columns(head, separator, width, [0])[0].to_pylist()
-    headed = first[0].lower() in _HEADINGS and (
-        width > 1 or separator != BLANKS or all(map(is_number, first[1:]))
-    )
+    if headed is None:
+        table = columns(head, separator, width, range(min(width, 20)))
+        headed = _headed(head, [each.to_pylist() for each in table], ends)
 
     def block(lines: Lines) -> Block:
         lines = lines.without_comments()
@@ -76,3 +83,22 @@ def _listed(file: TextFile, separator: str) -> list[Block]:
         return block_of(cells)
 
     return file.parse(block, int(head.numbers[0]) * headed)
+
+
+def _headed(head: Lines, table: list[list[str]], ends: Sequence[Block]) -> bool:
+    """`table` has the columns of the first lines."""
+    name, *below = table[0]
+    # pandas heads a column that has no name with 0.
+    unnamed = name == "0" and bool(below) and not any(map(is_number, below))
+    texts = (block.dictionary for block in ends if not isinstance(block, np.ndarray))
+    if (is_number(name) and not unnamed) or any(each.index(name).as_py() >= 0 for each in texts):
+        return False
+    if unnamed or any(
+        (re.fullmatch(_HEADING, plain(top)) and top not in rest)
+        or (rest and all(map(is_number, rest)) and not (is_number(top) or re.match(MISSING, top)))
+        for top, *rest in table
+    ):
+        return True
+    raise head.error(
+        0, "it may be a heading or a vertex with no edge: give --vertices_header true or false"
+    )
