@@ -57,6 +57,7 @@ from hpcsim.storage import charts
 from hpcsim.storage.cells import Cells
 from hpcsim.storage.drafts import replacing
 from hpcsim.storage.report import Report
+from hpcsim.storage.shared import replacing_together
 from hpcsim.studies.tuning import tune
 from hpcsim.version import VERSION as __version__
 
@@ -150,6 +151,7 @@ __all__ = [
     "record",
     "remember",
     "replacing",
+    "replacing_together",
     "run",
     "run_on_host",
     "sparse_rows",

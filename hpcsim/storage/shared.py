@@ -1,15 +1,15 @@
-"""Write one HDF5 file from all ranks, and have them agree on whether that worked.
+"""Write one file from all ranks, and have them agree on whether that worked.
 
-Rank 0 lays the file out, and each rank writes byte ranges of its data sets. That needs no parallel
-HDF5.
+Rank 0 lays the file out, and each rank writes byte ranges of it. That needs no parallel HDF5.
 """
 
 import os
 import re
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ import numpy as np
 
 from hpcsim.devices.device import HostArray
 from hpcsim.errors import WriteError
-from hpcsim.parallel.context import Context
+from hpcsim.parallel.context import Context, default_context
 from hpcsim.storage.drafts import draft_of, publish
 
 T = TypeVar("T")
@@ -66,6 +66,33 @@ def drafting(path: Path, context: Context) -> Iterator[Path]:
             with suppress(OSError):
                 draft.unlink()
         raise
+
+
+@contextmanager
+def replacing_together(
+    path: Path, size: int, *, context: Context | None = None
+) -> Iterator[Callable[[int, HostArray], None]]:
+    """Collective. A file of `size` bytes that appears whole when all ranks have left the block.
+
+    Gives `write(offset, host_array)`, which any thread may call. It takes the array over.
+    """
+    path, context, lock = Path(path), context or default_context(), threading.Lock()
+
+    def create(draft: Path) -> None:
+        with draft.open("wb") as file:
+            file.truncate(size)
+
+    def write(offset: int, values: HostArray) -> None:
+        if not 0 <= offset <= size - values.nbytes:
+            raise ValueError(f"{path}: {values.nbytes} bytes at {offset} do not fit in {size}")
+        with lock:
+            writer.write(offset, np.ascontiguousarray(values))
+
+    with drafting(path, context) as draft:
+        write_once(context, path, create, draft)
+        with closing(Writer(draft, path, context)) as writer:
+            yield write
+            writer.finish()
 
 
 class Writer:

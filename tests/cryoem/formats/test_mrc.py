@@ -1,6 +1,7 @@
 """MRC files: those of real programs, and ours against mrcfile."""
 
 import io
+import os
 
 import mrcfile
 import numpy as np
@@ -91,6 +92,18 @@ def test_ranks_fill_one_stack_that_appears_when_it_is_whole(tmp_path, dtype):
         assert not path.exists()
     assert mrcfile.validate(path, io.StringIO())
     np.testing.assert_array_equal(mrcfile.read(path), VALUES.astype(dtype))
+
+
+def test_several_hosts_write_a_stack_as_nfs_needs(context, tmp_path, monkeypatch):
+    opened, real = [], os.open
+    monkeypatch.setattr(os, "open", lambda *a: (opened.append(a), real(*a))[1])
+    monkeypatch.setattr(context, "hosts", ["a", "b"])
+    with new_stack(tmp_path / "a", VALUES.shape, 2, context) as fill:
+        fill(0, VALUES)
+    assert opened[:2] == [
+        (tmp_path, os.O_RDONLY),
+        (tmp_path / ".a.draft", os.O_WRONLY | os.O_DSYNC),
+    ]
 
 
 def test_a_stack_that_is_given_up_leaves_no_file(tmp_path):

@@ -1,9 +1,8 @@
 """Maps and stacks in the MRC2014 format, read with the faults that real programs write."""
 
 import math
-import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -197,31 +196,15 @@ def new_stack(
     mode = 12 if float16 else 2
     dtype = np.dtype("<" + _TYPES[mode])
     image_bytes = dtype.itemsize * shape[1] * shape[2]
-    with ExitStack() as publishing:
+    size = _HEADER.itemsize + shape[0] * image_bytes
+    with hpcsim.replacing_together(path, size, context=context) as write:
 
-        def begin() -> str:
-            file = publishing.enter_context(hpcsim.replacing(Path(path)))
-            file.buffer.write(_header(shape, pixel_A, True, None, mode))
-            file.truncate(_HEADER.itemsize + shape[0] * image_bytes)
-            return file.name
+        def fill(first_row: int, images: npt.ArrayLike) -> None:
+            array = np.array(images, dtype)
+            if array.shape[1:] != shape[1:] or not 0 <= first_row <= shape[0] - len(array):
+                raise ValueError(f"{array.shape} at row {first_row} does not fit {shape}")
+            write(_HEADER.itemsize + first_row * image_bytes, array)
 
-        with open(context.once(begin), "r+b", buffering=0) as draft:
-
-            def fill(first_row: int, images: npt.ArrayLike) -> None:
-                array = np.ascontiguousarray(images, dtype)
-                if array.shape[1:] != shape[1:] or not 0 <= first_row <= shape[0] - len(array):
-                    raise ValueError(f"{array.shape} at row {first_row} does not fit {shape}")
-                write_at(draft.fileno(), array, _HEADER.itemsize + first_row * image_bytes)
-
-            yield fill
-            os.fsync(draft.fileno())
-        context.synchronize()
-        context.once(publishing.close)
-
-
-def write_at(descriptor: int, array: Singles, offset: int) -> None:
-    """All of it, though one call may write less."""
-    data = array.reshape(-1).view(np.uint8)
-    while len(data):
-        written = os.pwrite(descriptor, data.data, offset)
-        data, offset = data[written:], offset + written
+        if context.rank == 0:
+            write(0, np.frombuffer(_header(shape, pixel_A, True, None, mode), np.uint8))
+        yield fill

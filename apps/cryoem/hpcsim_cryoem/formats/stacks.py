@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 import hpcsim
-from hpcsim_cryoem.formats.mrc import Header, Singles, read_header, write_at
+from hpcsim_cryoem.formats.mrc import Header, Singles, read_header
 from hpcsim_cryoem.formats.particles import Particles
 from hpcsim_cryoem.formats.table import Rows
 
@@ -202,7 +202,7 @@ class Stacks:
             part = rows[slice(*span)]
             images = np.empty((len(part), *[self._boxes[part[0]]] * 2), np.float32)
             self.read(part, images)
-            write_at(descriptor, images, int(offsets[part[0]]))
+            _write_at(descriptor, images, int(offsets[part[0]]))
 
         joined = (np.diff(self._boxes[rows]) == 0) & (
             np.diff(offsets[rows] // _STAGED_AT_ONCE) == 0
@@ -215,6 +215,14 @@ def _runs(joined: npt.NDArray[np.bool_]) -> Iterator[tuple[int, int]]:
     """Starts and ends, where `joined` says whether each item but the first goes on a run."""
     cuts = (np.flatnonzero(~joined) + 1).tolist()
     return zip([0, *cuts], [*cuts, len(joined) + 1])
+
+
+def _write_at(descriptor: int, array: Singles, offset: int) -> None:
+    """All of it, though one call may write less."""
+    data = array.data.cast("B")
+    while data:
+        count = os.pwrite(descriptor, data, offset)
+        data, offset = data[count:], offset + count
 
 
 def _read_at(descriptor: int, array: npt.NDArray[Any], offset: int) -> bool:
