@@ -95,6 +95,7 @@ def test_mini_batches_sort_the_views_as_well_for_a_part_of_the_work(study, views
     assert_views_sorted(outcome, *views)
     assert sorted(np.concatenate(passes[:4])) == sorted(passes[-2]) == list(range(240))
     assert sum(map(len, passes)) < 0.5 * 12 * 240
+    assert not any(outcome.results["history"]["reassigned"][:4])
     written = sorted(path.name[6:9] for path in outcome.folder.glob("*_data.star"))
     assert written == ["005", "010", "011", "012"]
 
@@ -138,6 +139,13 @@ def test_class3d_finds_both_states_from_one_reference(study, mixture, blobs, sea
     assert np.corrcoef(difference.ravel(), domain.ravel())[0, 1] > 0.6
     kept = select(outcome, study.folder, "model.star", [int(rare) + 1])
     assert kept == mixture["rlnImageName"][outcome.classes == rare + 1].tolist()
+
+
+@pytest.mark.parametrize("job", ["class3d", "refine"])
+def test_a_local_search_that_is_narrower_than_the_step_stays_in_its_reach(study, job):
+    rows = study.write(count=20)
+    outcome = study.run(job, sigma_angle_deg=1, iterations=1)
+    assert outcome.degrees_from(rows).max() < 4
 
 
 def test_listed_references_start_their_classes_and_one_that_fits_nothing_is_emptied(study, mixture):

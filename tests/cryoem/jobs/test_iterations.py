@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 from hpcsim_cryoem.formats.mrc import read_map, read_stack
 from hpcsim_cryoem.imaging import images
+from hpcsim_cryoem.jobs import iterations
 from hpcsim_cryoem.refinement import run as run_module
+from hpcsim_cryoem.refinement.outcome import results_of
 from hpcsim_cryoem.refinement.run import Run
 
 import hpcsim
@@ -101,6 +103,7 @@ def test_more_ranks_agree_with_one_and_all_learn_of_a_full_disk(
         study.outcome(tmp_path / job).assert_like(unbroken(job))
     for results in (summary(tmp_path / job)["results"] for job in JOBS[:3]):
         assert 0 < max(results["history"]["sent_bytes"]) < 0.55 * results["plain_reduction_bytes"]
+        assert 0 < results["sent_bytes_an_iteration"] < 0.55 * results["plain_reduction_bytes"]
     for name in ("class3d/run_it001_class002.mrc", "refine/run_it001_half2_class001.mrc"):
         job, file = name.split("/")
         found, alone = (
@@ -168,6 +171,20 @@ def test_the_size_of_temporary_arrays_changes_nothing(
     whole = unbroken(job)
     monkeypatch.setattr(context, "working_bytes", 200_000)
     study.run(job, tmp_path).assert_like(whole)
+
+
+def test_the_mean_of_the_bytes_sent_leaves_out_iterations_on_one_rank(
+    study, context, monkeypatch, tmp_path
+):
+    def after_a_restart_on_two_ranks(run):
+        run.model.course("sent_bytes")[1] = 1000
+        with monkeypatch.context() as patch:
+            patch.setattr(run.context, "size", 2)
+            return results_of(run)
+
+    monkeypatch.setattr(iterations, "results_of", after_a_restart_on_two_ranks)
+    outcome = study.run("class2d", tmp_path, iterations=2, skip_align=True)
+    assert outcome.results["sent_bytes_an_iteration"] == 1000
 
 
 def test_abinitio_writes_its_map_and_relions_files(unbroken):

@@ -132,6 +132,12 @@ def step_of(healpix_order: int) -> float:
     return 60 / (1 << healpix_order)
 
 
+def step_for(healpix_order: int, sigma_deg: float | None) -> float:
+    """The order's step, or the width of a narrower local search. A wider step would leave its
+    grid's jitter and its children, whose prior is flat, outside the search's reach."""
+    return min(step_of(healpix_order), sigma_deg or math.inf)
+
+
 def healpix(side: int) -> Reals:
     """(rot, tilt, 0) of the centres of the 12 side² pixels (Górski et al. 2005, section 4.1)."""
     rings = []

@@ -1,7 +1,7 @@
 """The job `class3d`."""
 
 import hpcsim
-from hpcsim_cryoem.alignment.sampling import Sampling, step_of
+from hpcsim_cryoem.alignment.sampling import Sampling, step_for
 from hpcsim_cryoem.jobs.flags import relion_job
 from hpcsim_cryoem.jobs.iterations import classifying, estimate_of
 from hpcsim_cryoem.jobs.settings import Class3D
@@ -12,7 +12,7 @@ from hpcsim_cryoem.refinement.sizing import Problem
 
 
 def _problem(settings: Class3D) -> Problem:
-    step = step_of(settings.healpix_order)
+    step = step_for(settings.healpix_order, settings.sigma_angle_deg)
     offsets = settings.offset_range_px, settings.offset_step_px
     sampling = Sampling(3, step, *offsets, settings.oversampling, settings.sigma_angle_deg)
     return Problem(settings, Sampling(3) if settings.skip_align else sampling)

@@ -76,7 +76,7 @@ def relion_job(
             foreign.take(given)
             yield
 
-    accepted = ", --".join([*TUNING, *foreign.ignored, *foreign.implied])
+    accepted = ", --".join(dict.fromkeys([*TUNING, *foreign.ignored, *foreign.implied]))
     return hpcsim.Job(
         settings,
         estimate_and_warn,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hpcsim import Array
-from hpcsim_cryoem.alignment.sampling import Sampling
+from hpcsim_cryoem.alignment.sampling import Sampling, step_for, step_of
 from hpcsim_cryoem.jobs.settings import Refine
 from hpcsim_cryoem.maps.spectra import GOLD_STANDARD, last_shell_above
 from hpcsim_cryoem.refinement.half_maps import HalfMaps
@@ -34,11 +34,11 @@ PROGRESS = np.dtype(
 
 
 def sampling_of(settings: Refine, order: int, range_px: float, step_px: float) -> Sampling:
-    step = 60 / 2**order
     sigma = settings.sigma_angle_deg
-    if order >= settings.auto_local_healpix_order:
-        own = 2 * step / 2**settings.oversampling
-        sigma = sigma if sigma and order == settings.healpix_order else own
+    step, is_given = step_for(order, sigma), sigma and order == settings.healpix_order
+    if order >= settings.auto_local_healpix_order and not is_given:
+        step = step_of(order)
+        sigma = 2 * step / 2**settings.oversampling
     return Sampling(3, step, range_px, step_px, settings.oversampling, sigma)
 
 

@@ -23,10 +23,12 @@ _LEAST_NOISE = 1e-6
 def update_poses(model: Model, totals: Totals, half: Array) -> dict[str, float]:
     """Gives how much the particles of the pass have changed, as `HISTORY` names it."""
     rows, found = totals.rows, totals.particles
+    # A particle has no class to change before its first turn.
+    changed = (model.classes[rows] != found["class"])[model.significant[rows] > 0]
     changes = {
         "turned_deg": np.median(found["turned_deg"]),
         "moved_px": np.median(np.hypot(*found["shift_px"].T)),
-        "reassigned": np.mean(model.classes[rows] != found["class"]),
+        "reassigned": changed.sum() / max(len(changed), 1),
         "best_probability": found["best_probability"].mean(),
         "log_likelihood": found["log_likelihood"].mean(dtype=float),
     }

@@ -35,7 +35,9 @@ def results_of(run: Run) -> dict[str, Any]:
     if (ranks := run.context.size) > 1:
         maps = len(model.maps) * run.settings.classes
         plain = plain_bytes(run.box, run.dimensions, run.settings.pad, maps, ranks)
-        results["sent_bytes_an_iteration"] = int(model.course("sent_bytes").mean())
+        # Before a restart, it may have run on one rank and sent nothing.
+        sent = model.course("sent_bytes")
+        results["sent_bytes_an_iteration"] = int(sent.sum() / max(np.count_nonzero(sent), 1))
         results["plain_reduction_bytes"] = plain
     if run.settings.classes > 1:
         results["class_shares"] = model.shares[0]
