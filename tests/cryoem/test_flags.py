@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+from hpcsim_cryoem.jobs import class2d
 from hpcsim_cryoem.jobs.flags import relion_job
 from hpcsim_cryoem.jobs.settings import AbInitio, Class2D, Class3D, ParticleInput, Refine
 
@@ -65,6 +66,7 @@ def test_the_defaults_are_the_guis(kind):
         (Class2D, "--iterations 7 --allow_coarser_sampling", {"iterations": 7}),
         (Class2D, "--strict_highres_exp 8 --skip_align", {"strict_highres_exp_A": 8}),
         (Class2D, "--maxsig -1 --random_seed -1", {"max_significant": 128, "seed": 0}),
+        (Class3D, "--maxsig -1", {"max_significant": 2000}),
         (Class2D, "--no_norm --zero_mask false", {"norm": False, "zero_mask": False}),
         (Class3D, "--gpu 0:1 --fast_subsets --sigma_ang 1.66667", {"sigma_angle_deg": 1.66667}),
         (Class3D, "--ctf_corrected_ref --skip_gridding --iter 3 --K 4", {"classes": 4}),
@@ -166,6 +168,7 @@ import os
 from pathlib import Path
 import numpy as np
 import hpcsim
+from hpcsim_cryoem.jobs import class2d
 from hpcsim_cryoem.jobs.flags import relion_job
 from hpcsim_cryoem.jobs.settings import Refine
 
@@ -254,3 +257,8 @@ def test_help_shows_both_names(pasted):
     text = pasted("--help")[0].stdout
     for words in ("--particle_diameter_A, --particle_diameter", "--particles, --i", "--o FOLDER"):
         assert words in text
+
+
+def test_help_lists_each_of_relions_other_flags_once():
+    words = class2d.job.flags_help["RELION's other flags"].rstrip(".").split(", ")
+    assert len(words) == len(set(words))

@@ -9,6 +9,7 @@ from hpcsim_cryoem.alignment.sampling import Sampling
 from hpcsim_cryoem.alignment.search import Batch, Priors, Search
 from hpcsim_cryoem.alignment.sharpness import sharpness_of
 from hpcsim_cryoem.imaging.slices import Spectrum
+from hpcsim_cryoem.jobs.settings import MOST_SIGNIFICANT
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 from scipy.special import logsumexp
@@ -182,11 +183,25 @@ def test_a_particle_keeps_no_more_coarse_poses_than_allowed(context, blobs):
     assert (held.log_evidence < free.log_evidence).all()
 
 
+def test_by_default_a_flat_posterior_keeps_its_mass_in_batches_sized_for_sharp_ones(
+    context, blobs, monkeypatch
+):
+    case = Case(context, blobs, "global, oversampled", signal=4)
+    given = case.spectrum, case.levels, True, case.priors
+    assert len({Search(*given, most, 0).particle_bytes for most in (128, MOST_SIGNIFICANT)}) == 1
+    whole = case.search(np.arange(5), np.zeros(5), most_kept=MOST_SIGNIFICANT).significant
+    assert whole.min() > 128
+    monkeypatch.setattr(context, "working_bytes", 100_000)
+    case.check(most_kept=MOST_SIGNIFICANT)
+    parted = case.search(np.arange(5), np.zeros(5), most_kept=MOST_SIGNIFICANT).significant
+    np.testing.assert_allclose(parted, whole, atol=1)
+
+
 def test_rounding_never_chooses_a_column_that_has_no_pose(context):
     marginals = np.full((2, 60_000), -np.inf, np.float32)
     marginals[:, :50_000], marginals[:, 0] = [[-14 + 1 / 3], [-14 + 2 / 3]], 0
     tried = Tried(None, None, context.xp.asarray(marginals), None, None)
-    assert choose(tried, 1, 100_000, 0.0)[0].counts.max() <= 50_000
+    assert choose(tried, 1, 128, 100_000, 0.0)[0].counts.max() <= 50_000
 
 
 @pytest.mark.parametrize("name", ["global", "local"])

@@ -53,6 +53,10 @@ class Tried:
     shifts_px: Array
     """What `best_shifts` numbers."""
 
+    def __getitem__(self, rows: slice) -> "Tried":
+        own = self.firsts[rows], self.marginals[rows], self.best_shifts[rows]
+        return Tried(self.poses, *own, self.shifts_px)
+
 
 @dataclass(frozen=True)
 class Chosen:
@@ -74,13 +78,15 @@ class Drawn(Chosen):
 
 
 @hpcsim.range_kernel(approximate=True)
-def _count(particle: int, counts: Array, best: Array, least: int, margin: float) -> None:
+def _count(
+    particle: int, counts: Array, best: Array, least: int, usual: int, margin: float
+) -> None:
     top, wanted, seen, near = best[particle, 0], 0.0, 0, 1
     while seen < best.shape[1] and best[particle, seen] > -math.inf:
         gap, seen = top - best[particle, seen], seen + 1
         wanted += KEPT_MASS * math.exp(-gap)
         if gap < margin or seen <= least:
-            near = seen
+            near = min(seen, usual)
         elif gap > _NEGLIGIBLE:
             break
     significant = 0
@@ -89,6 +95,7 @@ def _count(particle: int, counts: Array, best: Array, least: int, margin: float)
         wanted -= math.exp(best[particle, significant] - top)
         significant += 1
     counts[0, particle], counts[1, particle] = max(near, significant), max(significant, 1)
+    counts[2, particle] = int(top - best[particle, best.shape[1] - 1] < _NEGLIGIBLE)
 
 
 @hpcsim.range_kernel
@@ -101,17 +108,21 @@ def _sort(at: Any, ordered: Array, columns: Array, counts: Array) -> None:
         ordered[particle, place] = columns[at]
 
 
-def choose(tried: Tried, least: int, most: int, margin: float) -> tuple[Chosen, Array]:
-    """The poses that hold `KEPT_MASS`, and those within `margin` of the best one's log-posterior;
-    and on the host, how many the former are.
+def choose(tried: Tried, least: int, usual: int, most: int, margin: float) -> tuple[Chosen, Array]:
+    """Up to `most` poses that hold `KEPT_MASS`, and up to `usual` within `margin` of the best one's
+    log-posterior; and on the host, how many the former are.
 
     They are in the order of the columns: that of near ties, and so the draw, would follow rounding.
     """
     context = hpcsim.default_context()
-    best, columns = hpcsim.top_k(tried.marginals, most)
-    counts, ordered = context.xp.empty((2, len(best)), np.int32), context.xp.empty_like(columns)
-    _count(len(best), counts, best, least, margin)
-    kept, significant = context.to_host(counts)
+    counts = context.xp.empty((3, len(tried.marginals)), np.int32)
+    for ranked in (usual, most):
+        best, columns = hpcsim.top_k(tried.marginals, ranked)
+        _count(len(best), counts, best, least, usual, margin)
+        kept, significant, has_tail = context.to_host(counts)
+        if ranked >= min(most, tried.marginals.shape[1]) or not has_tail.any():
+            break
+    ordered = context.xp.empty_like(columns)
     _sort((len(best), int(kept.max())), ordered, columns, counts[0])
     return Chosen(ordered, kept), significant
 

@@ -1,7 +1,7 @@
 """Search from coarse poses to fine ones, for a particle's posterior over pose, shift and class."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -22,9 +22,13 @@ from hpcsim_cryoem.alignment.candidates import (
 )
 from hpcsim_cryoem.alignment.own_poses import OwnPoses
 from hpcsim_cryoem.alignment.pruning import Level
-from hpcsim_cryoem.alignment.scores import Batch, Scoring, Shifts, small_exp, upload
+from hpcsim_cryoem.alignment.scores import Batch, Scoring, Shifts, pieces, small_exp, upload
 from hpcsim_cryoem.alignment.shared_poses import SharedPoses
 from hpcsim_cryoem.imaging.slices import Spectrum
+
+USUAL_KEPT = 128
+"""A level's margin keeps no more poses than this, and batches are sized for so many. Only a flat
+posterior takes more, to hold its mass."""
 
 # A screen may keep this many times as many poses as a level, so that it seldom has to cut the mass.
 _SCREEN_ROOM = 8
@@ -49,6 +53,19 @@ class Posterior:
     """Less the constant of `scores`."""
 
 
+def _joined(parts: Sequence[Posterior]) -> Posterior:
+    """Those of consecutive particles, as one."""
+    xp, particles, poses, rows = hpcsim.default_context().xp, 0, 0, []
+    for part in parts:
+        own = replace(part.poses, particles=part.poses.particles + particles)
+        best = part.best + poses, part.best_shifts_px, part.best_probability
+        rows.append((*vars(own).values(), part.weights, *best, part.log_evidence))
+        particles, poses = particles + len(part.best), poses + len(own)
+    *fields, weights, best, shifts_px, probability, evidence = map(xp.concatenate, zip(*rows))
+    counts = np.concatenate([part.significant for part in parts])
+    return Posterior(Candidates(*fields), weights, best, shifts_px, probability, counts, evidence)
+
+
 @dataclass(frozen=True)
 class Priors:
     class_shares: Array
@@ -64,9 +81,10 @@ class _Stage:
         self.own, self.turns, self.is_screen = own, len(level.turns), level.is_screen
         self.children = upload(level.turns), upload(level.log_priors)
         self._recentred = level.recentred
-        self.most_kept = most_kept * (_SCREEN_ROOM if level.is_screen else 1)
+        self.usual = min(most_kept, USUAL_KEPT) * (_SCREEN_ROOM if level.is_screen else 1)
         least = level.keeping.least + level.keeping.more_a_class * (classes - 1)
-        self.choice = least, self.most_kept, float(level.keeping.margin(level.loss))
+        margin = float(level.keeping.margin(level.loss))
+        self.choice = least, self.usual, max(self.usual, most_kept), margin
 
     def after(self, tried: Tried, chosen: Chosen, batch: Batch) -> Tried:
         columns = int(chosen.counts.max()) * self.turns
@@ -134,7 +152,7 @@ class Search:
 
     @property
     def particle_bytes(self) -> int:
-        """What a particle takes of the largest temporary array that cannot be cut in pieces."""
+        """What a particle takes of the largest temporary array, unless its posterior is flat."""
         first = self._stages[0]
         poses = self._classes * first.turns
         sizes = [36 * poses, 4 * DRAWS * len(self.shifts_px)]
@@ -143,7 +161,7 @@ class Search:
             most = hpcsim.default_context().working_bytes // least
             sizes[0] = min(most, max(4 * poses, self._shared.particle_bytes))
         for before, stage in pairwise(self._stages):
-            poses = min(poses, before.most_kept) * stage.turns
+            poses = min(poses, before.usual) * stage.turns
             sizes.append(36 * poses)
         return max(sizes)
 
@@ -153,11 +171,20 @@ class Search:
         else:
             start = in_each_class(hpcsim.default_context().to_host(batch.matrices), self._shares)
             tried = self._stages[0].after(*start, batch)
-        counts = []
-        for before, stage in pairwise(self._stages):
+        return self._finish([tried], self._stages, batch)
+
+    def _finish(self, held: list[Tried], stages: Sequence[_Stage], batch: Batch) -> Posterior:
+        """`held` gives up the table of the first of `stages`, so that its memory can be freed."""
+        tried, counts = held.pop(), []
+        for n, (before, stage) in enumerate(pairwise(stages)):
             chosen, significant = choose(tried, *before.choice)
-            tried = stage.after(tried, chosen, batch)
             counts += [significant] * (not before.is_screen)
+            # Flat posteriors may overfill the children's matrices, or the table of their scores.
+            needed = stage.turns * max(36 * int(chosen.counts.mean()), 4 * int(chosen.counts.max()))
+            if len(parts := pieces(len(significant), needed)) > 1:
+                whole = _joined([self._finish([tried[p]], stages[n:], batch[p]) for p in parts])
+                return replace(whole, significant=[*counts, whole.significant][0])
+            tried = stage.after(tried, chosen, batch)
         drawn = draw(tried, batch.lots)
         found = self._with_shifts(tried, drawn, batch)
         return Posterior(*found, [*counts, drawn.counts][0], drawn.log_evidence)

@@ -13,7 +13,7 @@ import hpcsim
 from hpcsim import Flag
 from hpcsim_cryoem.formats.unset import UNSET, unset_is
 
-MOST_SIGNIFICANT = 128
+MOST_SIGNIFICANT = 2000
 
 
 def _file_name(name: str) -> str:
@@ -112,6 +112,8 @@ class Class2D(Iterative):
 
     classes: _Classes = 50
     tau2_fudge: _Fudge = 2.0
+    # Its coarse grid is dense enough to rank the fine poses, so more would only cost time.
+    max_significant: Annotated[int, Field(ge=1, le=100_000), unset_is(128), Flag("maxsig")] = 128
     psi_step_deg: Annotated[float, Field(ge=0.1, le=360), Flag("psi_step")] = 12.0
     """Between the in-plane angles of the coarse search."""
     skip_align: bool = False
@@ -141,7 +143,8 @@ class FromReference(Iterative3D):
     sigma_angle_deg: Annotated[
         Annotated[float, Field(gt=0, le=180)] | None, UNSET, Flag("sigma_ang")
     ] = None
-    """Search only within 3 times this of the input's angles. Default: search all."""
+    """Search within about 3 times this of a particle's last pose, at first the input's, in steps
+    no wider than this. Default: search all."""
 
 
 class Class3D(FromReference):
