@@ -21,7 +21,7 @@ from hpcsim_cryoem.alignment.candidates import (
     in_each_class,
 )
 from hpcsim_cryoem.alignment.own_poses import OwnPoses
-from hpcsim_cryoem.alignment.pruning import Level
+from hpcsim_cryoem.alignment.pruning import POLISHING, Level
 from hpcsim_cryoem.alignment.scores import Batch, Scoring, Shifts, pieces, small_exp, upload
 from hpcsim_cryoem.alignment.shared_poses import SharedPoses
 from hpcsim_cryoem.imaging.slices import Spectrum
@@ -84,7 +84,9 @@ class _Stage:
         self.usual = min(most_kept, USUAL_KEPT) * (_SCREEN_ROOM if level.is_screen else 1)
         least = level.keeping.least + level.keeping.more_a_class * (classes - 1)
         margin = float(level.keeping.margin(level.loss))
-        self.choice = least, self.usual, max(self.usual, most_kept), margin
+        # Polishing only sharpens the best fine poses, and would multiply a flat posterior's.
+        most = self.usual if level.keeping is POLISHING else max(self.usual, most_kept)
+        self.choice = least, self.usual, most, margin
 
     def after(self, tried: Tried, chosen: Chosen, batch: Batch) -> Tried:
         columns = int(chosen.counts.max()) * self.turns
