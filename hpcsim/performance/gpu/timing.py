@@ -11,6 +11,9 @@ from hpcsim.performance.profile import GpuProfile
 
 _NEWTON_STEPS = 6
 
+# An H200 starts empty kernels a third sooner than an H100, but not those that do any work.
+_LEAST_LAUNCH_CYCLES = 1570
+
 
 def softly(power: float, *seconds: float) -> float:
     """The greatest, and a little more if others come near it."""
@@ -193,4 +196,5 @@ class Timing:
         woken = min(1, work.blocks / gpu.multiprocessors) ** 2
         fetched = FIT.fetch_cycles * work.code / gpu.clock_hz
         launches = FIT.launch + FIT.woken * woken + FIT.fold * work.folds
-        return launches * gpu.graph_launch_s + fetched + work.folding_blocks / gpu.blocks_per_s
+        each = max(gpu.graph_launch_s, _LEAST_LAUNCH_CYCLES / gpu.clock_hz)
+        return launches * each + fetched + work.folding_blocks / gpu.blocks_per_s

@@ -24,7 +24,7 @@ _NO_SUM = 1 << 40
 _LINE_BYTES = 128
 _GRAPH_LAUNCHES = 100
 
-# A launch can take 0.3 µs longer in one capture of a graph than in another, as if by chance.
+# A launch can take 0.2 µs longer in one capture of a graph than in another, as if by chance.
 _CAPTURES = 8
 
 

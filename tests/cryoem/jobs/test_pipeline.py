@@ -13,7 +13,6 @@ import hpcsim
 
 # More stages, which take the simulator's particles from the same micrographs.
 FROM_THE_TRUTH = {
-    "stage.first_map.max_significant": 128,  # The default takes over twice the poses.
     "stage.true_particles": {
         "job": "cryoem.extract",
         "micrographs": "@ctf/micrographs_ctf.star",

@@ -14,6 +14,7 @@ from hpcsim import Flag
 from hpcsim_cryoem.formats.unset import UNSET, unset_is
 
 MOST_SIGNIFICANT = 2000
+_FewSignificant = Annotated[int, Field(ge=1, le=100_000), unset_is(128), Flag("maxsig")]
 
 
 def _file_name(name: str) -> str:
@@ -113,7 +114,7 @@ class Class2D(Iterative):
     classes: _Classes = 50
     tau2_fudge: _Fudge = 2.0
     # Its coarse grid is dense enough to rank the fine poses, so more would only cost time.
-    max_significant: Annotated[int, Field(ge=1, le=100_000), unset_is(128), Flag("maxsig")] = 128
+    max_significant: _FewSignificant = 128
     psi_step_deg: Annotated[float, Field(ge=0.1, le=360), Flag("psi_step")] = 12.0
     """Between the in-plane angles of the coarse search."""
     skip_align: bool = False
@@ -178,5 +179,7 @@ class AbInitio(Iterative3D):
     iterations: _Iterations = 200
     """Mini-batches of particles."""
     pad: _Pad = 1
+    # Its posteriors are flat for long. More poses would take thrice the time, for no better map.
+    max_significant: _FewSignificant = 128
     healpix_order: _Order = 1
     offset_range_px: _Range = 6.0
