@@ -46,26 +46,24 @@ class Piece:
         backwards: bool = False,
         moves: Moves = (),
     ) -> None:
-        target = translation.device.target
+        program, target = translation.program, translation.device.target
         room = 1 if len(boxes) == 1 else _MOST_BOXES
         self._function = translation.function(schedule, room, moves)
-        pipeline = (
-            pipeline_of(translation.program, schedule, moves) if target.kind == "gpu" else None
-        )
+        pipeline = pipeline_of(program, schedule, moves) if target.kind == "gpu" else None
         core = pipeline.core if pipeline else None
         self.units, words = 0, b""
         for box in boxes:
-            tiling = tile(schedule, target, box, self.units, core)
+            tiling = tile(program, schedule, target, box, self.units, core)
             self.units, words = self.units + tiling.units, words + tiling.words
         if spare := room - len(boxes):
-            words += tile(schedule, target, boxes[0], self.units, core).words * spare
-        if translation.program.selection and target.kind == "gpu":
+            words += tile(program, schedule, target, boxes[0], self.units, core).words * spare
+        if program.selection and target.kind == "gpu":
             self.units = min(self.units, _LISTED_BLOCKS)
         self._words = lambda slices: launch_words(frame, first_unit, backwards, slices) + words
         self._whole = self._words(range(SLICES))
         self._threads, self._stride = schedule.threads, SLICES
         if target.kind == "cpu":
-            program, points = translation.program, boxes[0].points
+            points = boxes[0].points
             self._threads = int(not wakes_team(program, points, self.units))  # 0 is for all.
             work = _work(program, points)
             self._stride = min(SLICES, -(-SLICES * _SLICE_WORK // max(1, work)))

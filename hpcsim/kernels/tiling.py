@@ -5,6 +5,7 @@ import struct
 from dataclasses import dataclass
 
 from hpcsim.devices.device import Target
+from hpcsim.kernels.form import Program
 from hpcsim.kernels.schedule import BAND, Box, Frame, Schedule
 
 LAUNCH_WORDS = (
@@ -42,13 +43,20 @@ def launch_words(frame: Frame, first_unit: int, backwards: bool, slices: range) 
 
 
 def tile(
-    schedule: Schedule, target: Target, box: Box, first: int, core: tuple[int, int] | None = None
+    program: Program,
+    schedule: Schedule,
+    target: Target,
+    box: Box,
+    first: int,
+    core: tuple[int, int] | None = None,
 ) -> Tiling:
     """`first` counts the units of the launch's earlier boxes. `core` is that of a `Pipeline`."""
     _, rows, length = shape = box.shape
     if target.kind == "cpu":
         # The thread count plays no part, so sums do not depend on it.
-        size = min(max(math.prod(shape) // 1024, 512), 16384) // 64 * 64
+        # A few hundred points that each loop for long must still give every thread some.
+        least = min(max(box.points // 64, 64), 512) if program.operations["loop"] else 512
+        size = min(max(box.points // 1024, least), 16384) // 64 * 64
         tiles = (1, max(1, size // max(1, length)), size)
         if schedule.by_bands and length > BAND:
             bands = -(-length // BAND)

@@ -166,4 +166,4 @@ def _folds(workload: Workload, schedule: Schedule, target: Target) -> int:
     """Python launches these too. A CPU's cost has that in it."""
     if target.kind == "cpu":
         return 0
-    return len(folds(tile(schedule, target, workload.box, 0).units))
+    return len(folds(tile(workload.program, schedule, target, workload.box, 0).units))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import hpcsim
+from hpcsim.kernels.tiling import tile
 
 N = np.arange(-20, 47)
 WEIGHTS = (3, -1, 4, 1.5, -5)
@@ -197,3 +198,20 @@ def test_a_write_is_seen_through_another_name_for_the_memory(context):
     twice(20, a, a[:])
     twice(20, a, a)
     np.testing.assert_array_equal(context.to_host(a), (np.arange(20) * 11 + 10) * 11 + 10)
+
+
+def test_a_few_hundred_long_loops_are_shared_among_a_cpus_threads():
+    @hpcsim.range_kernel
+    def triangular(i, out):
+        for term in range(i + 1):
+            out[i] += term
+
+    out = np.zeros(600, np.int64)
+    with hpcsim.Context("cpu").as_default():
+        step = hpcsim.record(lambda: triangular(len(out), out))
+        step.repeat()
+    np.testing.assert_array_equal(out, np.cumsum(np.arange(600)))
+    (launch,) = step.launches
+    target = launch.context.device.target
+    workload = launch.workload(target)
+    assert tile(workload.program, launch.schedule(), target, workload.box, 0).units == 10

@@ -157,7 +157,8 @@ def test_a_gpus_list_and_loop_reach_the_chosen_points_when_run_on_the_host(tmp_p
     (tmp_path / "host.cpp").write_text(CUDA_IN_TURN % source[source.index("typedef float real") :])
     options = ["-Dindex=index_t", "-shared", "-fPIC", "-o", "host.so"]
     subprocess.run(["g++", "host.cpp", *options], cwd=tmp_path, check=True)
-    box = tile(Schedule(), Target("gpu"), layout.box, 0).words
+    gpu = Target("gpu")
+    box = tile(launch.workload(gpu).program, Schedule(), gpu, layout.box, 0).words
     words = launch_words(layout.frame, 0, False, range(SLICES)) + box + launch.arguments()
     ctypes.CDLL(str(tmp_path / "host.so")).launch(words, 3, Schedule().threads)
     np.testing.assert_array_equal(new.gather(), marks * sums)

@@ -105,7 +105,8 @@ def sweep_of(workload: Workload, schedule: Schedule, threads: int) -> Sweep:
     if schedule.steps > 1:
         return _fused(workload, schedule, threads)
     box, width = workload.box, schedule.width
-    (planes, rows, length), tiling = box.shape, tile(schedule, Target("cpu"), box, 0)
+    planes, rows, length = box.shape
+    tiling = tile(workload.program, schedule, Target("cpu"), box, 0)
     words = dict(zip(BOX_WORDS, np.frombuffer(tiling.words, np.int64).tolist()))
     marching = 1, min(rows, words["tile1"]), min(length, words["tile2"])
     threads = threads if wakes_team(workload.program, box.points, tiling.units) else 1
