@@ -1,4 +1,4 @@
-"""The constants of the timing, fitted to kernels on an H100 by benchmarks/fitting.py.
+"""The constants of the timing, fitted to kernels on an H100 and an H200 by benchmarks/fitting.py.
 
 Each scales a figure of the profile or counts cycles, so that they carry over to other profiles.
 """
