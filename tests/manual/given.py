@@ -98,13 +98,14 @@ def fragment(**names):
 
 
 class Case(hpcsim.Settings):
+    steps: int = 20
     square: float = 2
     texts: tuple[Path, ...] = ()
     scratch_dir: Path = Path()
 
 
 def estimate(settings):
-    return hpcsim.Estimate(size="little", steps=len(settings.texts) or 20)
+    return hpcsim.Estimate(size="little", steps=len(settings.texts) or settings.steps)
 
 
 SETUPS = []
@@ -121,7 +122,7 @@ def run_once(set_up=dict, write=lambda context, output: {}):
         found = set_up(settings=settings)
         return hpcsim.Simulation.once(lambda: None, lambda output: found | write(context, output))
 
-    return run_setup(setup)
+    return run_setup(setup, steps=1)
 
 
 def with_hpcsim():
